@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import pytest
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public test sets, which lies beside the checkout and is never committed."""
+    if not DATA.is_dir():
+        pytest.skip("the test sets are not in ../shared/data")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def news(data):
+    """The English side of newstest2014."""
+    return (data / "newstest2014" / "newstest2014.en").read_text("utf-8").split("\n")[:-1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_weight_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REGARD_CACHE", str(tmp_path_factory.mktemp("weight-cache")))
+        yield
