@@ -1,0 +1,24 @@
+"""What a model is: its config, its checkpoint, its tokenizer and the languages it translates."""
+
+from regard.spec.checkpoint import Checkpoint, open_checkpoint
+from regard.spec.config import StackConfig, TransformerConfig
+from regard.spec.generation import GenerationSettings
+from regard.spec.hub import download
+from regard.spec.hub_client import DownloadProgress
+from regard.spec.languages import normalize_language
+from regard.spec.tokenizer import Tokenizer
+from regard.spec.translation import TranslationTask, default_translation_model
+
+__all__ = [
+    "Checkpoint",
+    "DownloadProgress",
+    "GenerationSettings",
+    "StackConfig",
+    "Tokenizer",
+    "TransformerConfig",
+    "TranslationTask",
+    "default_translation_model",
+    "download",
+    "normalize_language",
+    "open_checkpoint",
+]

@@ -1,0 +1,100 @@
+"""The search settings that a checkpoint asks for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from regard.spec.settings import Settings
+
+# Settings that change the result in transformers but not here, each with the value that does nothing.
+_NOT_APPLIED: dict[str, object] = {
+    "do_sample": False,
+    "repetition_penalty": 1,
+    "encoder_repetition_penalty": 1,
+    "encoder_no_repeat_ngram_size": 0,
+    "num_beam_groups": 1,
+    "diversity_penalty": 0,
+    "penalty_alpha": 0,
+    "guidance_scale": 1,
+    "exponential_decay_length_penalty": None,
+    "begin_suppress_tokens": None,
+    "sequence_bias": None,
+    "force_words_ids": None,
+    "forced_decoder_ids": None,
+    "stop_strings": None,
+    "watermarking_config": None,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationSettings:
+    """Lengths count new tokens, so not the start token. None means that the checkpoint does not say."""
+
+    start_token: int
+    end_tokens: tuple[int, ...]
+    forced_first: int | None = None
+    forced_last: int | None = None  # forced at the length limit
+    banned: tuple[tuple[int, ...], ...] = ()  # sequences that may not be completed
+    min_tokens: int = 0
+    max_tokens: int | None = None
+    beams: int | None = None
+    length_penalty: float = 1.0
+    early_stopping: bool | Literal["never"] = False
+    no_repeat_ngram: int = 0
+    renormalize: bool = False
+    ignored: tuple[str, ...] = ()
+
+
+def read_generation(layers: Sequence[Settings], vocab_size: int) -> GenerationSettings:
+    """Each setting comes from the first of `layers` that has it."""
+
+    def holder(key: str) -> Settings:
+        return next((layer for layer in layers if key in layer), layers[-1])
+
+    def count(key: str, least: int, most: int = 2**31 - 1) -> int | None:
+        return holder(key).integer(key, least=least, most=most) if key in holder(key) else None
+
+    def checked(key: str, ids: Any) -> tuple[int, ...]:
+        ids = ids if isinstance(ids, list) else [ids]
+        if not ids or not all(type(token) is int and 0 <= token < vocab_size for token in ids):
+            raise holder(key).invalid(key, f"token ids below the vocabulary's size, {vocab_size}")
+        return tuple(ids)
+
+    def tokens(key: str) -> tuple[int, ...]:
+        return checked(key, holder(key).get(key))
+
+    def forced(key: str) -> int | None:
+        return min(tokens(key)) if key in holder(key) else None
+
+    def sequences(key: str) -> list[tuple[int, ...]]:
+        return [checked(key, ids) for ids in holder(key).items(key)]
+
+    end_tokens = tokens("eos_token_id")
+    # As in transformers, a bad word cannot take away the end token.
+    bad_words = [ids for ids in sequences("bad_words_ids") if len(ids) > 1 or ids[0] not in end_tokens]
+    min_tokens, max_tokens = count("min_new_tokens", 0), count("max_new_tokens", 1)
+    if min_tokens is None:
+        min_tokens = (count("min_length", 0) or 1) - 1
+    if max_tokens is None and (max_length := count("max_length", 2)):
+        max_tokens = max_length - 1
+    return GenerationSettings(
+        start_token=tokens("decoder_start_token_id")[0],
+        end_tokens=end_tokens,
+        forced_first=forced("forced_bos_token_id"),
+        forced_last=forced("forced_eos_token_id"),
+        banned=tuple(dict.fromkeys(bad_words + sequences("suppress_tokens"))),
+        min_tokens=min_tokens,
+        max_tokens=max_tokens,
+        beams=count("num_beams", 1, 1024),
+        length_penalty=holder("length_penalty").number("length_penalty", 1.0, least=-100, most=100),
+        early_stopping=_early_stopping(holder("early_stopping")),
+        no_repeat_ngram=count("no_repeat_ngram_size", 0) or 0,
+        renormalize=holder("renormalize_logits").flag("renormalize_logits", False),
+        ignored=tuple(
+            key for key, neutral in _NOT_APPLIED.items() if holder(key).get(key) not in (None, [], neutral)
+        ),
+    )
+
+
+def _early_stopping(settings: Settings) -> bool | Literal["never"]:
+    return "never" if settings.get("early_stopping") == "never" else settings.flag("early_stopping", False)

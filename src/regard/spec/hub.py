@@ -1,0 +1,108 @@
+"""From a model's name to its folder, downloading what is needed."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from regard.errors import RegardError, SystemFailureError
+from regard.spec import layout
+from regard.spec.families import identify
+from regard.spec.hub_cache import HubModel
+from regard.spec.hub_client import DownloadProgress, fetch_file, list_repository, requesting
+from regard.spec.reading import brief
+from regard.spec.settings import Settings
+
+_MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")
+
+
+def find_model(model: str | os.PathLike[str], progress: DownloadProgress | None) -> Path:
+    """A folder of that name if there is one, else the hub's model of that name."""
+    name = os.fspath(model)
+    if not name:
+        raise RegardError("the model's name is empty; give a folder or a hub name with -m")
+    path = os.path.expanduser(name)  # noqa: PTH111 (pathlib raises for an unknown user)
+    if os.path.isdir(path):  # noqa: PTH112 (and for an overlong name)
+        return Path(path)
+    if os.path.isfile(path):  # noqa: PTH113
+        raise RegardError(f"{name}: this is a file; name the model's folder")
+    hub_model = HubModel.parse(name) if isinstance(model, str) else None
+    if hub_model is None:
+        raise RegardError(f"{brief(name, 300)}: no such folder")
+    return hub_model.cached() or _fetch(hub_model, progress)[0]
+
+
+def download(model: str, directory: Path | None = None, progress: DownloadProgress | None = None) -> Path:
+    """Bring the cache up to the hub's current revision of `model`, and return the model's folder.
+
+    With `directory`, that folder is `directory/owner/name`, a copy that needs no cache.
+    """
+    hub_model = HubModel.parse(model)
+    if hub_model is None:
+        raise RegardError(f"{brief(model, 300)}: not a hub name, such as google-t5/t5-small")
+    if directory is None:
+        return _fetch(hub_model, progress)[0]
+    target = Path(directory) / hub_model.repository
+    try:
+        _check_replaceable(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
+            snapshot, names = _fetch(hub_model, progress)
+            draft = Path(scratch, "new")
+            draft.mkdir()
+            for name in names:
+                shutil.copyfile(snapshot / name, draft / name)
+            _swap(draft, target, Path(scratch, "old"))
+    except OSError as error:
+        raise SystemFailureError(f"{target}: cannot be written: {error.strerror or error}") from error
+    return target
+
+
+def _fetch(model: HubModel, progress: DownloadProgress | None) -> tuple[Path, list[str]]:
+    """The snapshot, and the names of the files in it that the model needs."""
+    commit, sizes = list_repository(model)
+    folder, names = model.snapshot(commit), []
+
+    def fetch(*wanted: str) -> None:
+        for name in wanted:
+            if name not in sizes:
+                raise RegardError(f"{model}: the repository has no {name}; name another model with -m")
+            if name not in names:
+                fetch_file(model, commit, name, sizes[name], progress)
+                names.append(name)
+
+    fetch(layout.CONFIG)
+    # Errors name the model, which says more than a path in the cache.
+    config = Settings(Path(str(model), layout.CONFIG), Settings.read(folder / layout.CONFIG).values)
+    family, _ = identify(config)
+    tokenizer = layout.choose_tokenizer(model, sizes, family.tokenizer_files)
+    weights = layout.choose_weights(model, sizes)
+    # The weights come last, so a snapshot that has them all is whole.
+    fetch(*(name for name in layout.OPTIONAL if name in sizes), *tokenizer, weights)
+    fetch(*layout.shard_names(folder / weights))
+    with requesting(model):
+        model.remember(commit)
+    return folder, names
+
+
+def _check_replaceable(target: Path) -> None:
+    if not target.exists():
+        return
+    files = list(target.iterdir())
+    is_model = (target / layout.CONFIG).exists() and all(file.suffix in _MODEL_SUFFIXES for file in files)
+    if files and not is_model:
+        raise RegardError(
+            f"{target}: this folder holds files other than a model's; move it or choose another"
+        )
+
+
+def _swap(new: Path, target: Path, aside: Path) -> None:
+    """A rename cannot replace a folder that has files, so the old one steps aside first."""
+    try:
+        if target.exists():
+            target.rename(aside)
+        new.rename(target)
+    except BaseException:
+        if aside.exists() and not target.exists():
+            aside.rename(target)
+        raise

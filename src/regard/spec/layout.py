@@ -1,0 +1,65 @@
+"""Which files make up a model, in a folder or on the hub."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from regard.errors import RegardError
+from regard.spec.reading import brief
+from regard.spec.settings import Settings
+
+CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+ADDED_TOKENS = "added_tokens.json"
+OPTIONAL = (GENERATION_CONFIG, TOKENIZER_CONFIG, ADDED_TOKENS)
+
+# Each list of alternatives is in order of preference.
+WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+TOKENIZER_JSON = ("tokenizer.json",)
+T5_PIECES = ("spiece.model",)
+BYTE_PAIRS = ("vocab.json", "merges.txt")
+MARIAN_PIECES = ("vocab.json", "source.spm", "target.spm")
+
+FileSet = tuple[str, ...]
+
+
+def list_files(folder: Path) -> set[str]:
+    try:
+        return {path.name for path in folder.iterdir()}
+    except OSError as error:
+        raise RegardError(f"{folder}: cannot be read: {error.strerror}") from error
+
+
+def choose_tokenizer(place: object, present: Collection[str], alternatives: tuple[FileSet, ...]) -> FileSet:
+    for files in alternatives:
+        if all(name in present for name in files):
+            return files
+    expected = ", or ".join(" + ".join(files) for files in alternatives)
+    raise RegardError(f"{place}: the tokenizer's files are missing; expected {expected}")
+
+
+def choose_weights(place: object, present: Collection[str]) -> str:
+    """The one file of weights, or the index of their shards."""
+    for name in WEIGHTS:
+        if name in present:
+            return name
+    raise RegardError(f"{place}: the weights are missing; expected model.safetensors or pytorch_model.bin")
+
+
+def shard_names(weights: Path) -> list[str]:
+    """The files that hold the tensors: those that an index lists, or else the file itself."""
+    if not weights.name.endswith(".index.json"):
+        return [weights.name]
+    index = Settings.read(weights)
+    names = list(index.section("weight_map").values.values())
+    if not names:
+        raise index.invalid("weight_map", "the file of each tensor")
+    for name in names:
+        if not isinstance(name, str) or name in ("", ".", "..") or any(c in name for c in "/\\:\0"):
+            raise RegardError(f"{weights}: the shard {brief(repr(name))} is not a file of this folder")
+    return sorted(set(names))

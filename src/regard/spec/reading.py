@@ -1,0 +1,53 @@
+"""Opening a model's files, so that whatever goes wrong names the file and the cause."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
+from pathlib import Path
+from typing import Any
+
+from regard.errors import RegardError, SystemFailureError
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[BufferedReader]:
+    try:
+        if not path.is_file():
+            raise RegardError(f"{path}: the file is missing; download or copy the model again")
+        with path.open("rb") as file:
+            if file.peek().startswith(_LFS_POINTER):
+                raise RegardError(f"{path}: this is a Git LFS pointer, not the file; run `git lfs pull`")
+            yield file
+    except OSError as error:
+        kind = RegardError if isinstance(error, PermissionError) else SystemFailureError
+        raise kind(f"{path}: cannot be read: {error.strerror or error}") from error
+
+
+def read_bytes(path: Path) -> bytes:
+    with open_file(path) as file:
+        return file.read()
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_bytes(path))  # given bytes, json detects a BOM and UTF-16 itself
+    except json.JSONDecodeError as error:
+        raise RegardError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
+    except (ValueError, RecursionError) as error:
+        raise RegardError(f"{path}: not valid JSON") from error
+    if not isinstance(content, dict):
+        raise RegardError(f"{path}: expected a JSON object")
+    return content
+
+
+def damaged(path: Path, cause: object) -> RegardError:
+    return RegardError(f"{path}: {brief(cause)}; download or copy the model again")
+
+
+def brief(cause: object, limit: int = 160) -> str:
+    """One short line from text that a file or another library supplied."""
+    line = " ".join(str(cause).split())
+    return line if len(line) <= limit else line[:limit] + "…"

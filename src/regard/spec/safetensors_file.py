@@ -1,0 +1,46 @@
+"""The index of a safetensors file. The format's own library cannot give bfloat16 to NumPy."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from regard.spec.reading import damaged, open_file
+from regard.spec.tensors import FLOAT_TYPES, StoredTensor, as_sizes, row_major_strides
+
+_DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+_MAX_HEADER = 100_000_000  # the format's own limit
+
+
+def index_safetensors(path: Path) -> dict[str, StoredTensor]:
+    with open_file(path) as file:
+        size = path.stat().st_size
+        length = int.from_bytes(file.read(8), "little")
+        if length > min(size - 8, _MAX_HEADER):
+            raise damaged(path, "the file is truncated, or is not a safetensors file")
+        header = file.read(length)
+    try:
+        tensors, end = _parse(path, json.loads(header), 8 + length)
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise damaged(path, "the safetensors header is damaged") from error
+    if size != end:
+        cause = "truncated" if size < end else "too long"
+        raise damaged(path, f"the file is {cause}: it has {size:,} bytes, and should have {end:,}")
+    return tensors
+
+
+def _parse(path: Path, header: Any, start: int) -> tuple[dict[str, StoredTensor], int]:
+    """The tensors, and the place in the file where the last one ends."""
+    entries = {name: entry for name, entry in header.items() if name != "__metadata__"}
+    spans = sorted((as_sizes(entry["data_offsets"]), name) for name, entry in entries.items())
+    tensors, position = {}, 0
+    for (begin, end), name in spans:
+        shape, code = as_sizes(entries[name]["shape"]), entries[name]["dtype"]
+        dtype = _DTYPES.get(code, str(code))
+        if begin != position or end < begin:
+            raise ValueError("tensors overlap or leave a gap")
+        if dtype in FLOAT_TYPES and end - begin != math.prod(shape) * FLOAT_TYPES[dtype].itemsize:
+            raise ValueError("a shape and its offsets disagree")
+        tensors[name] = StoredTensor(path, start + begin, dtype, shape, row_major_strides(shape))
+        position = end
+    return tensors, start + position

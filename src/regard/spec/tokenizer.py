@@ -1,0 +1,104 @@
+"""Text to token ids and back, as the model's own tokenizer does it in transformers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from regard.errors import RegardError
+from regard.spec import layout
+from regard.spec.settings import Settings
+
+# What `clean_up_tokenization_spaces` joins to the word before, in the order that transformers uses.
+_JOINED = (".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re")
+
+
+class Tokenizer(Protocol):
+    """Safe to share between threads and across a fork."""
+
+    @property
+    def unknown_id(self) -> int | None:
+        """The id that stands for text outside the vocabulary, if there can be any."""
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of `text` with the model's special tokens. Text that spells one of those stays text."""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of `ids`, without special tokens."""
+
+    def unknown_text(self, text: str) -> list[str]:
+        """The stretches of `text` that the vocabulary cannot express."""
+
+
+class _Backend(Tokenizer, Protocol):
+    @property
+    def largest_id(self) -> int:
+        """The largest id that `encode` can give."""
+
+
+class _CheckedTokenizer:
+    """Adds to a backend what all of them need."""
+
+    def __init__(self, backend: _Backend, *, join_punctuation: bool) -> None:
+        self._backend = backend
+        self._joined = _JOINED if join_punctuation else ()
+        self.unknown_id = backend.unknown_id
+
+    def encode(self, text: str) -> list[int]:
+        return self._backend.encode(_valid(text))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text = self._backend.decode([int(token) for token in ids])
+        for mark in self._joined:
+            text = text.replace(f" {mark}", mark.rstrip())
+        return text
+
+    def unknown_text(self, text: str) -> list[str]:
+        return self._backend.unknown_text(_valid(text))
+
+
+def load_tokenizer(
+    folder: Path, files: layout.FileSet, settings: Settings, default_class: str, vocab_size: int
+) -> Tokenizer:
+    if files != layout.TOKENIZER_JSON:
+        _refuse_added_tokens(folder, settings)
+    backend: _Backend
+    join_punctuation = settings.flag("clean_up_tokenization_spaces", False)
+    if files in (layout.TOKENIZER_JSON, layout.BYTE_PAIRS):
+        from regard.spec import tokenizer_json
+
+        if files == layout.BYTE_PAIRS:
+            backend = tokenizer_json.from_byte_pairs(folder, settings.flag("add_prefix_space", False))
+        else:
+            is_t5 = settings.text("tokenizer_class", default_class).startswith("T5Tokenizer")
+            backend = tokenizer_json.from_file(folder / files[0], is_t5=is_t5)
+        join_punctuation &= not backend.keeps_spaces
+    else:
+        from regard.spec.tokenizer_pieces import MarianPieces, T5Pieces
+
+        settings.require(separate_vocabs=False)
+        backend = MarianPieces(folder) if files == layout.MARIAN_PIECES else T5Pieces(folder / files[0])
+    if backend.largest_id >= vocab_size:
+        raise RegardError(
+            f"{folder / files[0]}: it has ids up to {backend.largest_id}, but the model has only "
+            f"{vocab_size} tokens; the tokenizer does not match {layout.CONFIG}"
+        )
+    return _CheckedTokenizer(backend, join_punctuation=join_punctuation)
+
+
+def _refuse_added_tokens(folder: Path, settings: Settings) -> None:
+    """Words added in fine-tuning are in no file of pieces, and would silently be cut or dropped."""
+    described = settings.section("added_tokens_decoder")
+    entries = [described.section(key) for key in described.values]
+    special = {entry.text("content", "") for entry in entries if entry.flag("special", False)}
+    added = {entry.text("content", "") for entry in entries}
+    added |= Settings.read_optional(folder / layout.ADDED_TOKENS).values.keys()
+    if words := sorted(word for word in added - special if not (word[:1] == "<" and word[-1:] == ">")):
+        raise RegardError(f"{folder}: added tokens such as {words[0]!r} are read only from tokenizer.json")
+
+
+def _valid(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise RegardError(f"the text is not valid Unicode: it holds {text[error.start]!r}") from None
+    return text

@@ -1,0 +1,89 @@
+"""Tokenizers that the `tokenizers` library runs: tokenizer.json, and BART's older pair of files."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import tokenizers
+from tokenizers import decoders, models, pre_tokenizers, processors
+
+from regard.spec import layout
+from regard.spec.reading import damaged, read_bytes
+from regard.spec.vocabulary import read_vocabulary
+
+_BART_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
+
+
+class JsonTokenizer:
+    """Only single texts are encoded, and never padded: batches and padding start the library's threads."""
+
+    def __init__(self, tokenizer: tokenizers.Tokenizer) -> None:
+        added = tokenizer.get_added_tokens_decoder()
+        specials = {token.content: number for number, token in added.items() if token.special}
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        _keep_as_text(tokenizer, list(specials))
+        self._tokenizer = tokenizer
+        self.keeps_spaces = isinstance(tokenizer.model, models.BPE)
+        self.unknown_id: int | None = tokenizer.token_to_id(
+            getattr(tokenizer.model, "unk_token", None) or "<unk>"
+        )
+        # Text cannot give a special token, so one beyond the embeddings (BART's <mask>) does no harm.
+        last = tokenizer.get_vocab_size(with_added_tokens=False) - 1
+        while last in specials.values():
+            last -= 1
+        self.largest_id = max(last, *self.encode(""), *(added.keys() - specials.values()), 0)
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text).ids)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(ids), skip_special_tokens=True))
+
+    def unknown_text(self, text: str) -> list[str]:
+        encoding = self._tokenizer.encode(text)
+        spans = zip(encoding.ids, encoding.offsets, strict=True)
+        return [text[start:end].strip() for token, (start, end) in spans if token == self.unknown_id]
+
+
+def from_file(path: Path, *, is_t5: bool) -> JsonTokenizer:
+    content = read_bytes(path)
+    try:
+        tokenizer = tokenizers.Tokenizer.from_str(content.decode(json.detect_encoding(content)))
+    except Exception as error:  # the library raises nothing more specific
+        raise damaged(path, f"not a valid tokenizer: {error}") from error
+    if is_t5 and isinstance(tokenizer.model, models.Unigram):
+        # transformers cuts at white space whatever the file says, and Flan-T5's file does not.
+        steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    return JsonTokenizer(tokenizer)
+
+
+def from_byte_pairs(folder: Path, add_prefix_space: bool) -> JsonTokenizer:
+    vocabulary_path, merges_path = (folder / name for name in layout.BYTE_PAIRS)
+    ids = read_vocabulary(vocabulary_path, needs=("<s>", "</s>"))
+    content = read_bytes(merges_path)
+    try:
+        lines = content.decode("utf-8-sig").splitlines()
+        pairs = (line.split(" ") for line in lines if line and not line.startswith("#version"))
+        tokenizer = tokenizers.Tokenizer(models.BPE(ids, [(left, right) for left, right in pairs]))
+    except Exception as error:  # the library raises nothing more specific
+        raise damaged(merges_path, f"not the merges of {vocabulary_path.name}") from error
+    tokenizer.add_special_tokens([token for token in _BART_SPECIALS if token in ids])
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=add_prefix_space)
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", ids["</s>"]), ("<s>", ids["<s>"]))
+    tokenizer.decoder = decoders.ByteLevel()
+    return JsonTokenizer(tokenizer)
+
+
+def _keep_as_text(tokenizer: tokenizers.Tokenizer, specials: list[str]) -> None:
+    tokenizer.encode_special_tokens = True
+    if not specials or not isinstance(tokenizer.model, models.Unigram):
+        return
+    # A unigram model has the special tokens among its pieces too, so cut each after its first character.
+    starts = "|".join(sorted({re.escape(token[0]) for token in specials}))
+    pattern = f"(?:{starts})(?={'|'.join(re.escape(token[1:]) for token in specials)})"
+    cut = pre_tokenizers.Split(tokenizers.Regex(pattern), "merged_with_previous")
+    before = tokenizer.pre_tokenizer
+    tokenizer.pre_tokenizer = cut if before is None else pre_tokenizers.Sequence([before, cut])

@@ -1,0 +1,74 @@
+"""Tokenizers that SentencePiece runs: T5's spiece.model, and Marian's pair of models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sentencepiece import SentencePieceProcessor
+
+from regard.spec import layout
+from regard.spec.reading import damaged, read_bytes
+from regard.spec.vocabulary import language_tokens, read_vocabulary
+
+_SPACE = "▁"
+
+
+class T5Pieces:
+    def __init__(self, path: Path) -> None:
+        self._model = _load(path)
+        self._end: int = self._model.eos_id()
+        if self._end < 0:
+            raise damaged(path, "the token </s> is missing")
+        self.unknown_id: int = self._model.unk_id()
+        self.largest_id: int = self._model.get_piece_size() - 1
+
+    def encode(self, text: str) -> list[int]:
+        return [*self._model.encode(text), self._end]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        # The ids past the last piece are the <extra_id_N> tokens.
+        kept = (n for n in ids if n <= self.largest_id and n != self.unknown_id)
+        text = "".join(self._model.id_to_piece(n) for n in kept if not self._model.is_control(n))
+        return text.replace(_SPACE, " ").removeprefix(" ")
+
+    def unknown_text(self, text: str) -> list[str]:
+        pieces = zip(self._model.encode(text), self._model.encode(text, out_type=str), strict=True)
+        return [piece for token, piece in pieces if token == self.unknown_id]
+
+
+class MarianPieces:
+    """SentencePiece only cuts and joins; the ids are those of vocab.json."""
+
+    def __init__(self, folder: Path) -> None:
+        vocabulary, source, target = (folder / name for name in layout.MARIAN_PIECES)
+        self._source, self._target = _load(source), _load(target)
+        self._ids = read_vocabulary(vocabulary, needs=("</s>", "<unk>"))
+        self.largest_id = max(self._ids.values())
+        self._end, self.unknown_id = self._ids.pop("</s>"), self._ids.pop("<unk>")
+        self._ids.pop("<pad>", None)
+        self._pieces = {number: piece for piece, number in self._ids.items()}
+        self._language_tokens = frozenset(language_tokens(self._ids))
+
+    def encode(self, text: str) -> list[int]:
+        return [*(self._ids.get(piece, self.unknown_id) for piece in self._cut(text)), self._end]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text: str = self._target.decode_pieces([self._pieces[n] for n in ids if n in self._pieces])
+        return text.replace(_SPACE, " ").strip()  # a piece that only the source model knows keeps its mark
+
+    def unknown_text(self, text: str) -> list[str]:
+        return [piece.replace(_SPACE, " ").strip() for piece in self._cut(text) if piece not in self._ids]
+
+    def _cut(self, text: str) -> list[str]:
+        head, closing, rest = text.partition("<<")
+        if head + closing in self._language_tokens:
+            return [head + closing, *self._source.encode(rest, out_type=str)]
+        return list(self._source.encode(text, out_type=str))
+
+
+def _load(path: Path) -> SentencePieceProcessor:
+    model = SentencePieceProcessor()
+    try:
+        model.LoadFromSerializedProto(read_bytes(path))
+    except (RuntimeError, ValueError) as error:
+        raise damaged(path, "the file is truncated, or is not a SentencePiece model") from error
+    return model

@@ -1,0 +1,105 @@
+"""Which language pairs a model translates, and how each is asked of it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from regard.errors import RegardError
+from regard.spec.generation import GenerationSettings
+from regard.spec.languages import normalize_language, parse_language, single_language
+from regard.spec.reading import brief
+from regard.spec.settings import Settings
+
+ANY = "*"  # stands for a language that the model does not declare
+
+_TASK_NAME = re.compile(r"translation(?:_(.+)_to_(.+))?")
+_SCRIPT_OF_REGION = {"cn": "hans", "sg": "hans", "tw": "hant", "hk": "hant"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranslationTask:
+    source: str | None
+    target: str | None
+    prefix: str  # goes before each sentence
+    generation: GenerationSettings
+
+
+@dataclass(frozen=True)
+class Direction:
+    """One way in which a model translates."""
+
+    source: str
+    target: str
+    prefix: str = ""
+    variant: frozenset[str] = frozenset()  # the target's script or region
+    settings: Settings | None = None  # outrank the checkpoint's general ones
+
+
+def default_translation_model(source: str, target: str) -> str:
+    source, target = normalize_language(source), normalize_language(target)
+    if source == target:
+        raise RegardError(f"the source and the target language are both {source}")
+    if source == "en" and target in ("de", "fr", "ro"):
+        return "google-t5/t5-small"
+    return f"Helsinki-NLP/opus-mt-{source}-{target}"
+
+
+def task_directions(tasks: Settings) -> list[Direction]:
+    """The directions among a config's task_specific_params."""
+    directions = []
+    for name in tasks.values:
+        if match := _TASK_NAME.fullmatch(name):
+            (source, _), (target, variant) = _parse(match[1]), _parse(match[2])
+            task = tasks.section(name)
+            directions.append(Direction(source, target, task.text("prefix", ""), variant, task))
+    return directions
+
+
+def tokenizer_directions(settings: Settings, language_tokens: Iterable[str]) -> list[Direction]:
+    """The directions that follow from a tokenizer's languages and its `>>xx<<` tokens."""
+    targets = [(_parse(token[2:-2]), f"{token} ") for token in language_tokens]
+    tagged = {language for (language, _), _ in targets}
+    for language in _declared(settings, "target_lang"):
+        if not tagged or language not in {ANY, *tagged}:
+            targets.append(((language, frozenset()), ""))
+    return [
+        Direction(source, target, prefix, variant)
+        for source in _declared(settings, "source_lang")
+        for (target, variant), prefix in targets
+        if not (prefix and target == ANY)
+    ]
+
+
+def matching(directions: Sequence[Direction], source: str | None, target: str | None) -> list[Direction]:
+    """The best direction for each pair that fits the request, in which None fits any language."""
+    variant = _parse(target)[1]
+    variant |= {_SCRIPT_OF_REGION[region] for region in variant & _SCRIPT_OF_REGION.keys()}
+    source, target = (None if code is None else normalize_language(code) for code in (source, target))
+    best: dict[tuple[str, str], Direction] = {}
+    for direction in sorted(directions, key=lambda d: (-len(d.variant & variant), len(d.variant))):
+        if _fits(direction.source, source) and _fits(direction.target, target):
+            best.setdefault((direction.source, direction.target), direction)
+    exact = best.get((source or ANY, target or ANY))
+    return [exact] if exact else list(best.values())
+
+
+def describe(directions: Iterable[Direction]) -> str:
+    """Such as "en to de, fr, ro"."""
+    targets: dict[str, set[str]] = {}
+    for direction in directions:
+        targets.setdefault(direction.source, set()).add(direction.target)
+    text = "; ".join(f"{source} to {', '.join(sorted(targets[source]))}" for source in targets)
+    return brief(text.replace(ANY, "other languages"), 200)
+
+
+def _fits(declared: str, wanted: str | None) -> bool:
+    return wanted is None or declared in (ANY, wanted) or (declared == "no" and wanted in ("nb", "nn"))
+
+
+def _parse(code: str | None) -> tuple[str, frozenset[str]]:
+    return parse_language(code or "") or (ANY, frozenset())
+
+
+def _declared(settings: Settings, key: str) -> list[str]:
+    languages = [single_language(code) or ANY for code in settings.text(key, "").split("+")]
+    return [ANY] if ANY in languages else languages

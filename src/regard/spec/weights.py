@@ -1,0 +1,118 @@
+"""A checkpoint's tensors, matched to the weights that its config calls for."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regard.errors import RegardError
+from regard.spec import layout
+from regard.spec.config import Shape, TransformerConfig
+from regard.spec.families import Family
+from regard.spec.reading import brief, damaged
+from regard.spec.safetensors_file import index_safetensors
+from regard.spec.tensors import FLOAT_TYPES, StoredTensor
+
+_LAYER_NUMBER = re.compile(r"\d+")
+
+
+class Weights:
+    """Checks names, shapes and types when it is built, and values when they are read."""
+
+    def __init__(self, path: Path, family: Family, config: TransformerConfig) -> None:
+        self.files = [path.with_name(name) for name in layout.shard_names(path)]
+        self._path, self._family = path, family
+        self._stored = _index(self.files, safetensors="safetensors" in path.name)
+        self._embeddings = [name for name in family.embeddings if name in self._stored]
+        if not self._embeddings and config.tied_output and family.output in self._stored:
+            self._embeddings = [family.output]
+        # Flan-T5 has its own output matrix even where its config says that it is tied.
+        output = self._stored.get(family.output)
+        if output is not None:
+            config = replace(config, tied_output=output in map(self._stored.get, self._embeddings))
+        self.config = config
+        self._shapes = config.weight_shapes()
+        self._names = self._stored_names()
+        for name, stored_names in self._names.items():
+            for stored_name in stored_names:
+                self._check(stored_name, self._stored_shape(name))
+        self._check_nothing_is_left()
+
+    def read(self, name: str) -> NDArray[np.float32]:
+        if not self._names[name]:
+            return np.zeros(self._shapes[name], np.float32)
+        first, *copies = self._names[name]
+        tensor = self._stored[first]
+        values = tensor.read()
+        if not np.isfinite([values.min(), values.max()]).all():
+            raise damaged(tensor.path, f"{first} holds values that are not finite")
+        for copy in copies:
+            if self._stored[copy] != tensor and not np.array_equal(self._stored[copy].read(), values):
+                raise RegardError(f"{self._path}: {copy} differs from {first}; they must be one matrix")
+        if name.endswith(".positions.weight"):
+            values = values[self._family.position_offset :]
+        return values.reshape(self._shapes[name])
+
+    def _stored_names(self) -> dict[str, list[str]]:
+        """For each of our weights, every tensor that holds it: none for a bias that is zero."""
+        family = self._family
+        modules = family.modules(self.config)
+        special = {
+            "embedding.weight": self._embeddings or [family.embeddings[0]],
+            "output.weight": [family.output],
+            "output.bias": [family.output_bias] if family.output_bias in self._stored else [],
+        }
+
+        def translate(name: str) -> str:
+            module, _, parameter = _LAYER_NUMBER.sub("{}", name).rpartition(".")
+            return f"{modules[module].format(*_LAYER_NUMBER.findall(name))}.{parameter}"
+
+        return {name: special[name] if name in special else [translate(name)] for name in self._shapes}
+
+    def _stored_shape(self, name: str) -> Shape:
+        shape = self._shapes[name]
+        if name.endswith(".positions.weight"):
+            return (shape[0] + self._family.position_offset, *shape[1:])
+        return (1, *shape) if name == "output.bias" else shape
+
+    def _check(self, name: str, shape: Shape) -> None:
+        tensor = self._stored.get(name)
+        if tensor is None:
+            raise _mismatch(self._path, f"the tensor {name} is missing")
+        if tensor.dtype not in FLOAT_TYPES:
+            raise RegardError(
+                f"{tensor.path}: {name} is stored as {brief(tensor.dtype)}; "
+                f"the supported types are {', '.join(FLOAT_TYPES)}"
+            )
+        if tensor.shape != shape:
+            raise _mismatch(tensor.path, f"{name} has the shape {brief(tensor.shape)}, not {shape}")
+
+    def _check_nothing_is_left(self) -> None:
+        known = {self._family.output, *self._family.unused}.union(*self._names.values())
+        if left := sorted(self._stored.keys() - known):
+            others = f" and {len(left) - 1} more" if left[1:] else ""
+            raise _mismatch(
+                self._stored[left[0]].path, f"the model has no place for {brief(left[0])}{others}"
+            )
+
+
+def _index(files: list[Path], *, safetensors: bool) -> dict[str, StoredTensor]:
+    if safetensors:
+        index_file = index_safetensors
+    else:
+        from regard.spec.torch_file import index_torch_file as index_file  # zipfile is slow to import
+
+    tensors = {}
+    for path in files:
+        for stored_name, tensor in index_file(path).items():
+            name = stored_name.removeprefix("model.")
+            if name in tensors:
+                raise damaged(path, f"{name} is stored twice")
+            tensors[name] = tensor
+    return tensors
+
+
+def _mismatch(path: Path, cause: str) -> RegardError:
+    return RegardError(f"{path}: {cause}; the weights do not match {layout.CONFIG}")

@@ -1,0 +1,178 @@
+"""Small, randomly initialised transformers models of each family, saved as real checkpoints are."""
+
+import io
+import json
+import os
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import sentencepiece
+import tokenizers
+import torch
+import transformers
+
+FAMILIES = ("t5", "flan", "bart", "marian")
+
+CORPUS = [
+    "The old bridge over the river was closed on Monday, and nobody in the town knew why.",
+    "She said that the government would publish its report before the end of the year.",
+    "Prices rose by 3.5% in 2014, while wages (after tax) fell for the first time since 1987.",
+    '"We have never seen anything like this," a spokesman for the company told reporters.',
+    "Children who walk to school are often more attentive than those who come by car or bus.",
+    "Is it true that you haven't been there yet? It's only about 60 miles from here!",
+    "Police are looking for two men - both in their twenties - who were seen near the station.",
+    "Many people think that there should be more money for hospitals, roads and public housing.",
+    "The quick brown fox jumps over the lazy dog; the dog, however, does not seem to mind.",
+    "translate English to German: translate English to French: translate English to Romanian:",
+    "ABCDEFGHIJKLM NOPQRSTUVWXYZ 0123456789 $ € £ & / + = * # @ _ [ ] ’ “ ” – é ä ö ü ß",
+]
+
+
+def save_tiny(family, folder, *, seed=0, **config_overrides):
+    """Save a model and its tokenizer in `folder`, and return the model, ready for inference."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    transformers.logging.disable_progress_bar()
+    model = _BUILDERS[family](folder, config_overrides).eval()
+    with torch.no_grad():
+        _randomise(model, family, torch.Generator().manual_seed(seed))
+    model.save_pretrained(folder)
+    return model
+
+
+@cache
+def train_pieces(size=200, reverse=False):
+    """A SentencePiece model with T5's ids for the special tokens. `reverse` makes another language."""
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=(line[::-1] if reverse else line for line in CORPUS),
+        model_writer=model,
+        vocab_size=size,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        pad_id=0,
+        eos_id=1,
+        unk_id=2,
+        bos_id=-1,
+        num_threads=1,
+        minloglevel=2,
+    )
+    return model.getvalue()
+
+
+def _t5(folder, overrides):
+    (folder / "spiece.model").write_bytes(train_pieces())
+    tokenizer = transformers.T5Tokenizer.from_pretrained(folder, extra_ids=4)
+    tokenizer.save_pretrained(folder)
+    sizes = {
+        "vocab_size": len(tokenizer) + 3,
+        "d_model": 48,
+        "d_kv": 10,
+        "num_heads": 3,
+        "d_ff": 72,
+        "num_layers": 3,
+        "num_decoder_layers": 2,  # transformers' cache fails if T5's decoder is the deeper stack
+        "decoder_start_token_id": 0,
+    }
+    return transformers.T5ForConditionalGeneration(transformers.T5Config(**sizes | overrides))
+
+
+def _flan(folder, overrides):
+    model = _t5(folder, {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False} | overrides)
+    model.lm_head.weight = torch.nn.Parameter(torch.empty_like(model.shared.weight))
+    return model
+
+
+_BART_SIZES = {
+    "d_model": 48,
+    "encoder_layers": 2,
+    "decoder_layers": 3,
+    "encoder_attention_heads": 4,
+    "decoder_attention_heads": 3,
+    "encoder_ffn_dim": 72,
+    "decoder_ffn_dim": 56,
+    "max_position_embeddings": 512,
+}
+
+
+def _bart(folder, overrides):
+    pairs = tokenizers.ByteLevelBPETokenizer()
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    # Training in parallel would make every later fork print a warning.
+    with mock.patch.dict(os.environ, TOKENIZERS_PARALLELISM="false"):
+        pairs.train_from_iterator(CORPUS, 391, min_frequency=1, show_progress=False, special_tokens=specials)
+    pairs.save_model(str(folder))
+    tokenizer = transformers.BartTokenizer.from_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    config = transformers.BartConfig(**_BART_SIZES | {"vocab_size": len(tokenizer)} | overrides)
+    model = transformers.BartForConditionalGeneration(config)
+    model.generation_config.forced_bos_token_id = 0
+    return model
+
+
+def _marian(folder, overrides):
+    pieces = set()
+    for name, content in (("source.spm", train_pieces()), ("target.spm", train_pieces(reverse=True))):
+        (folder / name).write_bytes(content)
+        cutter = sentencepiece.SentencePieceProcessor(model_proto=content)
+        pieces |= {cutter.id_to_piece(number) for number in range(3, len(cutter))}
+    ids = {piece: number for number, piece in enumerate(["</s>", "<unk>", *sorted(pieces), "<pad>"])}
+    (folder / "vocab.json").write_text(json.dumps(ids))
+    languages = {"tokenizer_class": "MarianTokenizer", "source_lang": "en", "target_lang": "de"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(languages))
+    pad = ids["<pad>"]
+    settings = {
+        "vocab_size": len(ids),
+        "pad_token_id": pad,
+        "decoder_start_token_id": pad,
+        "activation_function": "swish",
+        "scale_embedding": True,
+    }
+    model = transformers.MarianMTModel(transformers.MarianConfig(**_BART_SIZES | settings | overrides))
+    model.generation_config.bad_words_ids = [[pad]]
+    model.generation_config.renormalize_logits = True
+    return model
+
+
+_BUILDERS = {"t5": _t5, "flan": _flan, "bart": _bart, "marian": _marian}
+
+
+def _randomise(model, family, generator):
+    """The library's own initial weights give nearly the same output for every input, and never an end."""
+    is_t5 = family in ("t5", "flan")
+    for name, weight in model.named_parameters():
+        if family == "marian" and "embed_positions" in name:
+            continue
+        noise = torch.randn(weight.shape, generator=generator)
+        if "norm" in name and name.endswith("weight"):
+            # Signs keep a tied output from always repeating the token that it was given.
+            weight.copy_((1 + 0.2 * noise) * torch.randn(weight.shape, generator=generator).sign())
+        elif weight.ndim == 1:
+            weight.copy_(0.1 * noise)
+        elif "relative_attention_bias" in name or "embed_positions" in name:
+            weight.copy_(noise if is_t5 else 0.3 * noise)
+        elif "shared" in name or "embed_tokens" in name or "lm_head" in name:
+            weight.copy_(noise * (2.0 if is_t5 and "lm_head" not in name else 0.3))
+        else:
+            gain = 0.6 if name.endswith(".q.weight") else 1.5  # T5 does not scale its scores
+            weight.copy_(noise * gain * weight.shape[1] ** -0.5)
+    if not is_t5:
+        model.final_logits_bias.copy_(0.3 * torch.randn(model.final_logits_bias.shape, generator=generator))
+    if family == "marian":
+        model.get_input_embeddings().weight[model.config.pad_token_id] = 0
+    _teach_to_end(model, generator)
+
+
+def _teach_to_end(model, generator):
+    """Give the end token an output row that wins about one step in ten on random text."""
+    vocab_size, end = model.config.vocab_size, model.config.eos_token_id
+    source, target = torch.randint(5, vocab_size - 10, (2, 16, 16), generator=generator)
+    source[:, -1] = end
+    states = []
+    hook = model.lm_head.register_forward_hook(lambda _, inputs, __: states.append(inputs[0].flatten(0, 1)))
+    best = model(input_ids=source, decoder_input_ids=target).logits.flatten(0, 1).max(1).values
+    hook.remove()
+    row, mean = model.lm_head.weight[end], states[0].mean(0)
+    # The row keeps its random part, and leans towards the decoder's mean state by just enough.
+    row += mean / mean.dot(mean) * (best - states[0] @ row).quantile(0.1)
