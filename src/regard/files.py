@@ -1,0 +1,154 @@
+"""Opening files, with errors that name the remedy, and replacing them all at once or not at all."""
+
+import errno
+import io
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from regard.errors import RegardError, SystemFailureError
+
+StrPath = str | os.PathLike[str]
+
+# What a user can mend by naming another path. Any other error is the system's.
+_BAD_PATH = {
+    errno.EACCES: "permission denied; change the permissions or name another file",
+    errno.EPERM: "permission denied; change the permissions or name another file",
+    errno.EISDIR: "it is a directory; name a file",
+    errno.ENOTDIR: "part of the path is not a folder; check the path",
+    errno.ENAMETOOLONG: "the name is too long; use a shorter one",
+    errno.ELOOP: "its symbolic links form a loop; check the path",
+    errno.ENXIO: "it is a socket or an absent device; name a file",
+    errno.EROFS: "the file system is read-only; name a file elsewhere",
+}
+
+
+@contextmanager
+def open_input(path: StrPath) -> Iterator[BinaryIO]:
+    """Open a file to read its bytes."""
+    with reporting("read", path):
+        stream = Path(path).open("rb")  # noqa: SIM115 (errors in the caller's block are not this file's)
+    with stream:
+        yield stream
+
+
+@contextmanager
+def replace_atomically(path: StrPath) -> Iterator[BinaryIO]:
+    """Give a stream whose bytes become the file at `path` if the block ends without an exception.
+
+    A path that can't be written fails on entry, before any work is done. Devices, FIFOs and
+    descriptors such as /dev/stdout can't be replaced, so they are written directly.
+    """
+    with reporting("write", path):
+        existing = _check_target(path)
+        descriptor = _open_unless_replaceable(path, existing)
+    if descriptor is not None:
+        with _writer(descriptor, path) as stream:
+            yield stream
+        return
+
+    target = Path(os.path.realpath(path))
+    # The target's own name may already be as long as the file system allows.
+    temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
+    try:
+        with reporting("write", path):
+            descriptor = os.open(
+                temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if existing else 0o666
+            )
+        with _writer(descriptor, path) as stream:
+            if existing:
+                _copy_permissions(existing, descriptor)
+            yield stream
+            stream.flush()
+            with reporting("write", path):
+                os.fsync(descriptor)
+        with reporting("write", path):
+            temporary.replace(target)
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+
+
+@contextmanager
+def reporting(action: str, path: StrPath) -> Iterator[None]:
+    """Turn an OSError into our own error about the `action` ("read" or "write") on `path`."""
+    place = f"{os.fspath(path)}: cannot {action}"
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # the reader has seen enough, which is no failure to report
+    except FileNotFoundError as error:
+        missing = "file" if action == "read" else "folder"
+        raise RegardError(f"{place}: no such {missing}; check the path") from error
+    except OSError as error:
+        if error.errno in _BAD_PATH:
+            raise RegardError(f"{place}: {_BAD_PATH[error.errno]}") from error
+        remedy = "; free some space and try again" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        raise SystemFailureError(f"{place}: {error.strerror or error}{remedy}") from error
+
+
+def _check_target(path: StrPath) -> os.stat_result | None:
+    """The status of the writable file at `path`, or None if there is nothing there yet."""
+    if os.fspath(path).endswith(os.sep) or Path(path).is_dir():
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    try:
+        status = Path(path).stat()
+    except FileNotFoundError:
+        return None
+    # Renaming ignores the file's own permissions, and so does root: respect them here.
+    if stat.S_ISREG(status.st_mode) and not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise RegardError(
+            f"{os.fspath(path)}: cannot write: it is read-only; allow writing or name another file"
+        )
+    return status
+
+
+def _open_unless_replaceable(path: StrPath, existing: os.stat_result | None) -> int | None:
+    # Behind /dev/stdout may be a regular file that the shell is appending to.
+    name = os.fspath(path)
+    if name in ("/dev/stdout", "/dev/stderr"):
+        return os.dup(1 if name == "/dev/stdout" else 2)
+    if existing and (numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name)):
+        return os.dup(int(numbered[1]))
+    if existing and not stat.S_ISREG(existing.st_mode):
+        return os.open(path, os.O_WRONLY)
+    return None
+
+
+def _copy_permissions(existing: os.stat_result, descriptor: int) -> None:
+    # Only root may give a file away, and some file systems have neither owners nor modes.
+    with suppress(OSError):
+        os.fchown(descriptor, existing.st_uid, existing.st_gid)
+    with suppress(OSError):
+        os.fchmod(descriptor, stat.S_IMODE(existing.st_mode))
+
+
+class _ReportingFile(io.FileIO):
+    """Reports its own failures, so that other OSErrors in the caller's block aren't blamed on it."""
+
+    def __init__(self, descriptor: int, path: StrPath) -> None:
+        super().__init__(descriptor, "wb")
+        self._path = path
+
+    def write(self, data: Any, /) -> int:
+        with reporting("write", self._path):
+            return super().write(data)
+
+
+@contextmanager
+def _writer(descriptor: int, path: StrPath) -> Iterator[BinaryIO]:
+    file = _ReportingFile(descriptor, path)
+    stream = io.BufferedWriter(file)
+    try:
+        yield stream
+        with reporting("write", path):
+            stream.close()
+    finally:
+        # After an exception this drops the buffer: flushing it could block, or fail and hide the cause.
+        with suppress(OSError):
+            file.close()
