@@ -1,0 +1,1 @@
+"""Text before and after a model: decoding files, and finding sentences and clauses."""

@@ -1,0 +1,144 @@
+"""From a stream of bytes to numbered lines, in flat memory.
+
+Every decision rests on a fixed stretch of the input (its head, or one whole line), never on what one
+read happened to return, so a file and a slow pipe with the same bytes give the same lines.
+"""
+
+import codecs
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import AnyStr, BinaryIO, NamedTuple
+
+from regard.errors import RegardError
+from regard.files import reporting
+from regard.text.encodings import BYTE_ORDER_MARKS, EightBitDecoder, encoding_of_head
+
+MAX_LINE_LENGTH = 10_000_000
+_READ_SIZE = 256 * 1024
+_ENCODING_HEAD = 256
+_LINE_END_HEAD = 64 * 1024
+
+_LF_OR_CRLF = re.compile(r"(\r?\n)")
+_ANY_LINE_END = re.compile(r"(\r\n?|\n)")
+# Text does hold tabs, page breaks, the separators U+001C to U+001F and the Ctrl-Z that ends DOS files.
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1b]")
+
+
+class Line(NamedTuple):
+    number: int  # from 1
+    text: str
+    ending: str  # empty on a last line that has none
+
+
+def read_lines(stream: BinaryIO, name: str) -> Iterator[list[Line]]:
+    """Yield the lines that each read completes; `name` stands for the stream in errors."""
+    declared, chunks = _detect_encoding(_read_chunks(stream, name), name)
+    eight_bit = EightBitDecoder(name, marked_utf8=declared == "utf-8-sig")
+    number = 0
+    try:
+        for window in _split_lines(_decode_chunks(chunks, declared or "utf-8")):
+            lines = []
+            for text, ending in window:
+                number += 1
+                _check_line(text, name, number)
+                lines.append(Line(number, text if text.isascii() else eight_bit.decode(text, number), ending))
+            yield lines
+    except UnicodeDecodeError as error:
+        raise RegardError(
+            f"{name}:{number + 1}: this {error.encoding.upper()} text is damaged or cut short; "
+            "save it again, as UTF-8"
+        ) from error
+
+
+def _read_chunks(stream: BinaryIO, name: str) -> Iterator[bytes]:
+    # read1 returns what a pipe or terminal has, where read would wait for a full window.
+    read = getattr(stream, "read1", stream.read)
+    with reporting("read", name):
+        while chunk := read(_READ_SIZE):
+            yield chunk
+
+
+def _peek(
+    chunks: Iterator[AnyStr], head: AnyStr, size: int, enough: Callable[[AnyStr], bool]
+) -> tuple[AnyStr, Iterator[AnyStr]]:
+    """Read on until `head` has `size` items or is `enough`; return it, and the chunks from the start."""
+    for chunk in chunks:
+        head += chunk
+        if len(head) >= size or enough(head):
+            break
+    return head[:size], itertools.chain([head], chunks)
+
+
+def _detect_encoding(chunks: Iterator[bytes], name: str) -> tuple[str | None, Iterator[bytes]]:
+    def is_eight_bit(head: bytes) -> bool:
+        first_line, line_end, _ = head.partition(b"\n")
+        return bool(line_end) and b"\0" not in first_line
+
+    def is_marked(head: bytes) -> bool:
+        return len(head) >= len(codecs.BOM_UTF32) and head.startswith(tuple(BYTE_ORDER_MARKS))
+
+    # A first line should settle the matter: whoever sent it may be waiting for the answer.
+    head, chunks = _peek(chunks, b"", _ENCODING_HEAD, lambda head: is_marked(head) or is_eight_bit(head))
+    return encoding_of_head(head.partition(b"\n")[0] if is_eight_bit(head) else head, name), chunks
+
+
+def _decode_chunks(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
+    """Decode the chunks. Bytes that aren't UTF-8 stay as surrogates, to be judged a line at a time."""
+    eight_bit = encoding.startswith("utf-8")
+    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape" if eight_bit else "strict")
+    for chunk in chunks:
+        state = decoder.getstate()
+        try:
+            yield decoder.decode(chunk)
+        except UnicodeDecodeError:
+            # Go over the chunk again in small steps, so that the lines before the fault are counted.
+            decoder.setstate(state)
+            yield from (decoder.decode(chunk[i : i + 1]) for i in range(len(chunk)))
+    yield decoder.decode(b"", final=True)
+
+
+def _split_lines(chunks: Iterator[str]) -> Iterator[list[tuple[str, str]]]:
+    """Yield the (text, ending) pairs that each chunk completes. An overlong line is the last."""
+    head, chunks = _peek(chunks, "", _LINE_END_HEAD, lambda head: "\n" in head)
+    # Among LF lines a lone CR is a stray character, and must not shift the line numbers.
+    only_cr = "\n" not in head and "\r" in head[: _LINE_END_HEAD - 1]
+    line_end = _ANY_LINE_END if only_cr else _LF_OR_CRLF
+    unfinished: list[str] = []
+    length = 0
+    for chunk in _keep_crlf_whole(chunks):
+        *parts, rest = line_end.split(chunk)
+        if parts:
+            parts[0] = "".join([*unfinished, parts[0]])
+            unfinished, length = [], 0
+            yield list(zip(parts[::2], parts[1::2], strict=True))
+        unfinished.append(rest)
+        length += len(rest)
+        if length > MAX_LINE_LENGTH:
+            break
+    if length:
+        yield [("".join(unfinished), "")]
+
+
+def _keep_crlf_whole(chunks: Iterator[str]) -> Iterator[str]:
+    held = ""
+    for chunk in chunks:
+        text = held + chunk
+        held = "\r" if text.endswith("\r") else ""
+        yield text.removesuffix(held)
+    yield held
+
+
+def _check_line(text: str, name: str, number: int) -> None:
+    if control := _CONTROL.search(text, 0, MAX_LINE_LENGTH):
+        if text.startswith("\x1b[", control.start()):
+            raise RegardError(f"{name}:{number}: the text holds terminal colour codes; save it without them")
+        raise RegardError(
+            f"{name}:{number}: control byte 0x{ord(control[0]):02X} suggests a binary file, not text; "
+            "save it as plain text in UTF-8"
+        )
+    if len(text) > MAX_LINE_LENGTH:
+        raise RegardError(
+            f"{name}:{number}: the line is longer than {MAX_LINE_LENGTH:,} characters; "
+            "break it into shorter lines"
+        )
