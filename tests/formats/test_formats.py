@@ -1,0 +1,172 @@
+import io
+import itertools
+import random
+import textwrap
+
+import pytest
+
+from regard.errors import RegardError
+from regard.formats import FORMATS, format_of
+from regard.text.decoding import Line, read_lines
+
+PROSE = (
+    "The ferry leaves the northern pier at seven and reaches the island before the market opens. "
+    "Passengers who bring bicycles should board first, since the lower deck fills quickly in summer."
+)
+
+
+def lines_of(document):
+    return [line for window in read_lines(io.BytesIO(document.encode()), "test") for line in window]
+
+
+def segments(document, format="text"):
+    return [segment for window in FORMATS[format]([lines_of(document)]) for segment in window]
+
+
+def texts(document, format="text"):
+    return [segment.text for segment in segments(document, format)]
+
+
+def rendered(document, translate, format="text"):
+    return "".join(segment.render(translate(segment.text)) for segment in segments(document, format))
+
+
+def random_documents():
+    rng = random.Random(0)
+    words = [*PROSE.split(), "Mr.", "well-", "1.", "-", "\t", "鹤", "\u2028", "\xa0", "\r", "\f", ""]
+    margins = ["", "", "", "", "  ", "\t", "- ", "12. ", "> ", "# "]
+    for _ in range(300):
+        yield "".join(
+            rng.choice(margins)
+            + " ".join(rng.choices(words, k=rng.choice([0, 1, 9, 10, 11])))
+            + rng.choice(["\n", "\n", "\r\n", " \n", ""])
+            for _ in range(rng.randrange(20))
+        )
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_untranslated_documents_come_back_unchanged(format):
+    for document in random_documents():
+        assert rendered(document, str, format) == document
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_only_whitespace_and_margins_lie_outside_segments(format):
+    def letters(text):
+        return "".join(filter(str.isalpha, text))
+
+    for document in random_documents():
+        assert letters(rendered(document, str.upper, format)) == letters(document.upper())
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_windows_do_not_change_the_segments(format):
+    for document in random_documents():
+        one_by_one = FORMATS[format]([line] for line in lines_of(document))
+        assert list(itertools.chain(*one_by_one)) == segments(document, format)
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "most"),
+    [("alice29", 0.75, 1), ("book1", 0.75, 1), ("world192", 0, 0.3), ("plrabn12", 0, 0.01), ("bible", 0, 0)],
+)
+def test_books_come_back_unchanged_and_only_prose_is_joined(data, name, least, most):
+    document = (data / "longtext" / f"{name}.txt").read_text("utf-8")[:500_000]
+    sources = [segment.render(segment.text) for segment in segments(document)]
+    assert "".join(sources) == document
+    assert least <= sum(len(source) for source in sources if source.count("\n") > 1) / len(document) <= most
+
+
+def test_a_file_of_sentences_stays_line_by_line(news):
+    assert len(segments("\n".join(news))) >= len(news) - 1  # the set has one sentence broken in two
+
+
+def test_lines_answer_lines():
+    document = "  - one \r\n\n" + textwrap.fill(PROSE, 100)
+    assert [segment.line for segment in segments(document, "lines")] == [1, 2, 3, 4]
+    assert rendered(document, lambda text: text and "x\ny", "lines") == "  x y \r\n\nx y\nx y"
+
+
+@pytest.mark.parametrize("width", [40, 60, 72, 120])
+@pytest.mark.parametrize(
+    ("first", "rest"), [("", ""), ("    ", ""), ("  ", "  "), ("- ", "  "), ("10. ", "    "), ("> ", "> ")]
+)
+def test_a_wrapped_paragraph_is_one_segment_and_is_wrapped_again(width, first, rest):
+    lines = textwrap.wrap(PROSE, width, initial_indent=first, subsequent_indent=rest)
+    [segment] = segments("\r\n".join(lines) + "\r\n")
+    assert (segment.text, segment.line) == (PROSE, 1)
+    translation = " ".join(reversed(PROSE.split() * 2))
+    expected = textwrap.wrap(translation, max(map(len, lines)), initial_indent=first, subsequent_indent=rest)
+    assert segment.render(translation) == "\r\n".join(expected) + "\r\n"
+
+
+def test_a_translation_without_spaces_is_wrapped_by_its_columns():
+    lines = rendered(textwrap.fill(PROSE, 60), lambda _: "渡轮七点出发。" * 20).split("\n")
+    assert "".join(lines) == "渡轮七点出发。" * 20
+    assert all(len(line) <= 30 and not line.startswith("。") for line in lines)
+
+
+def test_headings_and_neighbouring_paragraphs_stay_apart():
+    paragraph = textwrap.fill(PROSE, 72)
+    document = f"Getting to the island by boat\n{paragraph}\n{paragraph}\n\n{paragraph}\n"
+    assert texts(document) == ["Getting to the island by boat", PROSE, PROSE, "", PROSE]
+    assert [segment.line for segment in segments(document)] == [1, 2, 5, 8, 9]
+
+
+def test_breaks_after_a_title_or_hyphen_and_before_a_date_are_mended():
+    assert texts("The harbour has long been kept by the good Mr.\nHale and his son.") == [
+        "The harbour has long been kept by the good Mr. Hale and his son."
+    ]
+    assert texts("The harbour has long been kept by a rather well-\nknown pilot.") == [
+        "The harbour has long been kept by a rather well-known pilot."
+    ]
+    assert texts("Die letzte Fähre dieses Jahres verlässt uns am\n3. Oktober.") == [
+        "Die letzte Fähre dieses Jahres verlässt uns am 3. Oktober."
+    ]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        "The tide comes in across the level sand,\nAnd gulls go wheeling over sea and land.",
+        "Northern Islands Ferry and Freight Company\n12 Harbour Road, Lower Wharf Buildings\nPortwick",
+        "The ferry leaves the northern pier at seven.\nthe market opens an hour after it arrives.",
+        "two large onions chopped into small pieces\nthree cloves of garlic crushed with salt",
+        "Monday to Friday      seven in the morning\nand at weekends       nine in the morning.",
+        "milk\neggs\nbread and butter.",
+    ],
+)
+def test_verse_addresses_tables_and_lists_stay_line_by_line(document):
+    assert texts(document) == document.split("\n")
+
+
+def test_list_markers_are_kept_from_the_model():
+    document = "# Plan\n - one\n * [x] two\n3. three\n(b) four\n\n-5 degrees\nA. Hale wrote it\n"
+    assert rendered(document, lambda text: text and "X") == "# X\n - X\n * [x] X\n3. X\n(b) X\n\nX\nX\n"
+
+
+@pytest.mark.parametrize("text", ["Hello", "", "The ferry leaves the northern pier at seven."])
+def test_a_finished_line_is_not_held_back(text):
+    def typed():
+        yield [Line(1, text, "\n")]
+        pytest.fail("waited for another line")
+
+    assert [segment.text for segment in next(FORMATS["text"](typed()))] == [text]
+
+
+def test_an_endless_paragraph_comes_in_bounded_segments():
+    text = "and the ferry sails on past one island after the"
+    endless = ([Line(number, text, "\n")] for number in itertools.count(1))
+    [segment] = next(FORMATS["text"](endless))
+    assert segment.text == " ".join([text] * 200)
+
+
+@pytest.mark.parametrize("path", [None, "notes.txt", "README", "newstest2014.en", "site.html/notes"])
+def test_other_files_are_plain_text(path):
+    assert format_of(path) == "text"
+
+
+@pytest.mark.parametrize("suffix", ["srt", "vtt", "po", "HTML", "md", "json", "xlf", "docx"])
+def test_structured_formats_are_refused(suffix):
+    with pytest.raises(RegardError, match=rf"a\.{suffix}: .*`--format text` or `--lines`"):
+        format_of(f"a.{suffix}")
