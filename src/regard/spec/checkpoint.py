@@ -44,7 +44,7 @@ class Checkpoint:
         self.folder = folder = folder.absolute()
         present = layout.list_files(folder)
         if layout.CONFIG not in present:
-            raise RegardError(f"{folder}: not a model's folder, for it has no {layout.CONFIG}")
+            raise RegardError(f"{folder}: not a model's folder: it has no {layout.CONFIG}")
         self._settings = Settings.read(folder / layout.CONFIG)
         self._family, declared = identify(self._settings)
         self.family = self._family.name

@@ -13,8 +13,6 @@ from regard.spec.hub_client import DownloadProgress, fetch_file, list_repository
 from regard.spec.reading import brief
 from regard.spec.settings import Settings
 
-_MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")
-
 
 def find_model(model: str | os.PathLike[str], progress: DownloadProgress | None) -> Path:
     """A folder of that name if there is one, else the hub's model of that name."""
@@ -77,8 +75,10 @@ def _fetch(model: HubModel, progress: DownloadProgress | None) -> tuple[Path, li
     family, _ = identify(config)
     tokenizer = layout.choose_tokenizer(model, sizes, family.tokenizer_files)
     weights = layout.choose_weights(model, sizes)
+    # spiece.model, even beside tokenizer.json, makes for a faster tokenizer.
+    extras = [name for name in (*layout.OPTIONAL, *layout.T5_PIECES) if name in sizes]
     # The weights come last, so a snapshot that has them all is whole.
-    fetch(*(name for name in layout.OPTIONAL if name in sizes), *tokenizer, weights)
+    fetch(*extras, *tokenizer, weights)
     fetch(*layout.shard_names(folder / weights))
     with requesting(model):
         model.remember(commit)
@@ -86,14 +86,10 @@ def _fetch(model: HubModel, progress: DownloadProgress | None) -> tuple[Path, li
 
 
 def _check_replaceable(target: Path) -> None:
-    if not target.exists():
-        return
-    files = list(target.iterdir())
-    is_model = (target / layout.CONFIG).exists() and all(file.suffix in _MODEL_SUFFIXES for file in files)
-    if files and not is_model:
-        raise RegardError(
-            f"{target}: this folder holds files other than a model's; move it or choose another"
-        )
+    """An earlier copy of a model may go, but nothing else that somebody put there."""
+    for path in sorted(target.iterdir()) if target.exists() else ():
+        if not layout.is_model_file(path.name):
+            raise RegardError(f"{target}: cannot be replaced: it also holds {path.name}; move that away")
 
 
 def _swap(new: Path, target: Path, aside: Path) -> None:

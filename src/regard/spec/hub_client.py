@@ -83,7 +83,7 @@ def _explain(model: HubModel, error: Exception) -> RegardError:
     elif status is not None:
         cause = f"the hub answered with error {status}"
     elif isinstance(error, errors.OfflineModeIsEnabled):
-        cause = "it is not in the cache, and HF_HUB_OFFLINE is set"
+        cause = "HF_HUB_OFFLINE is set"
     elif isinstance(error, OSError) and error.errno in _DISK_ERRORS:
         cause = f"the cache {cache_root()} cannot be written ({error.strerror}; HF_HUB_CACHE moves it)"
     else:

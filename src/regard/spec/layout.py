@@ -1,5 +1,6 @@
 """Which files make up a model, in a folder or on the hub."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -33,6 +34,11 @@ def list_files(folder: Path) -> set[str]:
         return {path.name for path in folder.iterdir()}
     except OSError as error:
         raise RegardError(f"{folder}: cannot be read: {error.strerror}") from error
+
+
+def is_model_file(name: str) -> bool:
+    known = (CONFIG, *OPTIONAL, *WEIGHTS, *TOKENIZER_JSON, *T5_PIECES, *BYTE_PAIRS, *MARIAN_PIECES)
+    return name in known or re.fullmatch(r".+-\d+-of-\d+\.(safetensors|bin)", name) is not None
 
 
 def choose_tokenizer(place: object, present: Collection[str], alternatives: tuple[FileSet, ...]) -> FileSet:

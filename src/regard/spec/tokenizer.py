@@ -34,6 +34,10 @@ class _Backend(Tokenizer, Protocol):
     def largest_id(self) -> int:
         """The largest id that `encode` can give."""
 
+    @property
+    def keeps_spaces(self) -> bool:
+        """Whether decoding is exact, so that transformers does not clean up after it."""
+
 
 class _CheckedTokenizer:
     """Adds to a backend what all of them need."""
@@ -59,30 +63,39 @@ class _CheckedTokenizer:
 def load_tokenizer(
     folder: Path, files: layout.FileSet, settings: Settings, default_class: str, vocab_size: int
 ) -> Tokenizer:
-    if files != layout.TOKENIZER_JSON:
-        _refuse_added_tokens(folder, settings)
-    backend: _Backend
-    join_punctuation = settings.flag("clean_up_tokenization_spaces", False)
-    if files in (layout.TOKENIZER_JSON, layout.BYTE_PAIRS):
-        from regard.spec import tokenizer_json
-
-        if files == layout.BYTE_PAIRS:
-            backend = tokenizer_json.from_byte_pairs(folder, settings.flag("add_prefix_space", False))
-        else:
-            is_t5 = settings.text("tokenizer_class", default_class).startswith("T5Tokenizer")
-            backend = tokenizer_json.from_file(folder / files[0], is_t5=is_t5)
-        join_punctuation &= not backend.keeps_spaces
-    else:
-        from regard.spec.tokenizer_pieces import MarianPieces, T5Pieces
-
-        settings.require(separate_vocabs=False)
-        backend = MarianPieces(folder) if files == layout.MARIAN_PIECES else T5Pieces(folder / files[0])
+    backend = _load_backend(folder, files, settings, default_class)
     if backend.largest_id >= vocab_size:
         raise RegardError(
             f"{folder / files[0]}: it has ids up to {backend.largest_id}, but the model has only "
             f"{vocab_size} tokens; the tokenizer does not match {layout.CONFIG}"
         )
+    join_punctuation = settings.flag("clean_up_tokenization_spaces", False) and not backend.keeps_spaces
     return _CheckedTokenizer(backend, join_punctuation=join_punctuation)
+
+
+def _load_backend(folder: Path, files: layout.FileSet, settings: Settings, default_class: str) -> _Backend:
+    """Each library is imported only for a model that needs it."""
+    path = folder / files[0]
+    if files == layout.TOKENIZER_JSON:
+        is_t5 = settings.text("tokenizer_class", default_class).startswith("T5Tokenizer")
+        if is_t5 and (twin := folder / layout.T5_PIECES[0]).exists():
+            from regard.spec.tokenizer_pieces import T5Pieces
+
+            # For t5-small, SentencePiece gives the same ids eight times as fast, in a third of the memory.
+            if (pieces := T5Pieces(twin)).has_vocabulary_of(path):
+                return pieces
+        from regard.spec.tokenizer_json import from_file
+
+        return from_file(path, is_t5=is_t5)
+    _refuse_added_tokens(folder, settings)
+    if files == layout.BYTE_PAIRS:
+        from regard.spec.tokenizer_json import from_byte_pairs
+
+        return from_byte_pairs(folder, settings.flag("add_prefix_space", False))
+    from regard.spec.tokenizer_pieces import MarianPieces, T5Pieces
+
+    settings.require(separate_vocabs=False)
+    return MarianPieces(folder) if files == layout.MARIAN_PIECES else T5Pieces(path)
 
 
 def _refuse_added_tokens(folder: Path, settings: Settings) -> None:

@@ -6,13 +6,15 @@ from pathlib import Path
 from sentencepiece import SentencePieceProcessor
 
 from regard.spec import layout
-from regard.spec.reading import damaged, read_bytes
+from regard.spec.reading import damaged, read_bytes, read_json
 from regard.spec.vocabulary import language_tokens, read_vocabulary
 
 _SPACE = "▁"
 
 
 class T5Pieces:
+    keeps_spaces = False
+
     def __init__(self, path: Path) -> None:
         self._model = _load(path)
         self._end: int = self._model.eos_id()
@@ -34,9 +36,23 @@ class T5Pieces:
         pieces = zip(self._model.encode(text), self._model.encode(text, out_type=str), strict=True)
         return [piece for token, piece in pieces if token == self.unknown_id]
 
+    def has_vocabulary_of(self, tokenizer_json: Path) -> bool:
+        """False if words were added to tokenizer.json, or it was trained anew."""
+        described = read_json(tokenizer_json)
+        count = self.largest_id + 1
+        try:
+            theirs = [piece for piece, _ in described["model"]["vocab"]]
+            added = {token["content"]: token["special"] for token in described["added_tokens"]}
+        except (KeyError, TypeError, ValueError):
+            return False
+        same = theirs[:count] == self._model.id_to_piece(list(range(count)))
+        return same and all(added.values()) and all(piece in added for piece in theirs[count:])
+
 
 class MarianPieces:
     """SentencePiece only cuts and joins; the ids are those of vocab.json."""
+
+    keeps_spaces = False
 
     def __init__(self, folder: Path) -> None:
         vocabulary, source, target = (folder / name for name in layout.MARIAN_PIECES)
