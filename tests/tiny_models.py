@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import zlib
 from functools import cache
 from pathlib import Path
 from unittest import mock
@@ -36,7 +37,7 @@ def save_tiny(family, folder, *, seed=0, **config_overrides):
     transformers.logging.disable_progress_bar()
     model = _BUILDERS[family](folder, config_overrides).eval()
     with torch.no_grad():
-        _randomise(model, family, torch.Generator().manual_seed(seed))
+        _randomise(model, family, torch.Generator().manual_seed(zlib.crc32(f"{family} {seed}".encode())))
     model.save_pretrained(folder)
     return model
 
@@ -149,14 +150,14 @@ def _randomise(model, family, generator):
             # Signs keep a tied output from always repeating the token that it was given.
             weight.copy_((1 + 0.2 * noise) * torch.randn(weight.shape, generator=generator).sign())
         elif weight.ndim == 1:
-            weight.copy_(0.1 * noise)
-        elif "relative_attention_bias" in name or "embed_positions" in name:
-            weight.copy_(noise if is_t5 else 0.3 * noise)
-        elif "shared" in name or "embed_tokens" in name or "lm_head" in name:
-            weight.copy_(noise * (2.0 if is_t5 and "lm_head" not in name else 0.3))
+            weight.copy_(0.05 * noise)
+        elif "relative_attention_bias" in name:
+            weight.copy_(noise)
+        elif any(part in name for part in ("shared", "embed_", "lm_head")):
+            weight.copy_(noise * (1.0 if is_t5 and "lm_head" not in name else 0.3))
         else:
-            gain = 0.6 if name.endswith(".q.weight") else 1.5  # T5 does not scale its scores
-            weight.copy_(noise * gain * weight.shape[1] ** -0.5)
+            noise -= noise.mean(1, keepdim=True)  # or the mean of a ReLU would swamp what varies
+            weight.copy_(noise * _gain(name) * weight.shape[1] ** -0.5)
     if not is_t5:
         model.final_logits_bias.copy_(0.3 * torch.randn(model.final_logits_bias.shape, generator=generator))
     if family == "marian":
@@ -164,15 +165,26 @@ def _randomise(model, family, generator):
     _teach_to_end(model, generator)
 
 
+def _gain(name):
+    """Sharp attention and modest residual branches keep positions from all settling on one state."""
+    if name.endswith("q_proj.weight"):
+        return 4.0  # T5 gets about as much by not scaling its scores
+    if name.endswith(("encoder_attn.out_proj.weight", "EncDecAttention.o.weight")):
+        return 1.0
+    return 0.4 if name.endswith(("out_proj.weight", "fc2.weight", ".o.weight", ".wo.weight")) else 1.0
+
+
 def _teach_to_end(model, generator):
-    """Give the end token an output row that wins about one step in ten on random text."""
+    """Give the end token an output row that wins about one step in ten, and seldom the first."""
     vocab_size, end = model.config.vocab_size, model.config.eos_token_id
-    source, target = torch.randint(5, vocab_size - 10, (2, 16, 16), generator=generator)
-    source[:, -1] = end
-    states = []
-    hook = model.lm_head.register_forward_hook(lambda _, inputs, __: states.append(inputs[0].flatten(0, 1)))
-    best = model(input_ids=source, decoder_input_ids=target).logits.flatten(0, 1).max(1).values
+    source, target = torch.randint(5, vocab_size - 10, (2, 32, 16), generator=generator)
+    source[:, -1], target[:, 0] = end, model.config.decoder_start_token_id
+    seen = []
+    hook = model.lm_head.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0]))
+    best = model(input_ids=source, decoder_input_ids=target).logits[:, 1:].amax(-1)
     hook.remove()
-    row, mean = model.lm_head.weight[end], states[0].mean(0)
-    # The row keeps its random part, and leans towards the decoder's mean state by just enough.
-    row += mean / mean.dot(mean) * (best - states[0] @ row).quantile(0.1)
+    first, later = seen[0][:, 0], seen[0][:, 1:]
+    # The row keeps its random part, and leans from the first step's states to the later ones' by just enough.
+    lean = later.mean((0, 1)) - 0.5 * first.mean(0)
+    row = model.lm_head.weight[end]
+    row += lean * ((best - later @ row) / (later @ lean).clamp(min=1e-6)).quantile(0.1)

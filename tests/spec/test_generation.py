@@ -1,0 +1,84 @@
+import pytest
+from transformers import AutoModelForSeq2SeqLM
+
+from regard.errors import RegardError
+from regard.spec import GenerationSettings, open_checkpoint
+
+
+def test_settings_are_translated(copy_of, edit):
+    folder = copy_of("bart")
+    edit(
+        folder / "generation_config.json",
+        eos_token_id=[2, 9],
+        bad_words_ids=[[2], [7], [8, 2]],
+        suppress_tokens=[7, 11],
+        min_length=5,
+        max_length=30,
+        num_beams=3,
+        length_penalty=2,
+        early_stopping="never",
+        no_repeat_ngram_size=3,
+        repetition_penalty=1.2,
+        do_sample=False,
+        begin_suppress_tokens=[],
+    )
+    assert open_checkpoint(folder).generation == GenerationSettings(
+        start_token=2,
+        end_tokens=(2, 9),
+        forced_first=0,
+        forced_last=2,
+        banned=((7,), (8, 2), (11,)),
+        min_tokens=4,
+        max_tokens=29,
+        beams=3,
+        length_penalty=2.0,
+        early_stopping="never",
+        no_repeat_ngram=3,
+        ignored=("repetition_penalty",),
+    )
+
+
+def test_counts_of_new_tokens_outrank_lengths(copy_of, edit):
+    folder = copy_of("t5")
+    edit(folder / "generation_config.json", min_length=9, min_new_tokens=0, max_length=99, max_new_tokens=20)
+    generation = open_checkpoint(folder).generation
+    assert (generation.min_tokens, generation.max_tokens) == (0, 20)
+
+
+@pytest.mark.parametrize("has_own_file", [True, False])
+def test_config_json_counts_when_it_does_in_transformers(copy_of, edit, has_own_file):
+    folder = copy_of("bart")
+    edit(folder / "config.json", num_beams=5, forced_bos_token_id=4, forced_eos_token_id=None)
+    if not has_own_file:
+        (folder / "generation_config.json").unlink()
+    ours = open_checkpoint(folder).generation
+    theirs = AutoModelForSeq2SeqLM.from_pretrained(folder).generation_config
+    assert ours.beams == theirs.num_beams
+    assert (ours.forced_first, ours.forced_last) == (theirs.forced_bos_token_id, theirs.forced_eos_token_id)
+
+
+@pytest.mark.parametrize(("stated", "expected"), [(None, True), (False, False)])
+def test_marian_renormalises_unless_told_not_to(copy_of, edit, stated, expected):
+    folder = copy_of("marian")
+    edit(folder / "generation_config.json", renormalize_logits=stated)
+    assert open_checkpoint(folder).generation.renormalize is expected
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("decoder_start_token_id", 10**6),
+        ("eos_token_id", []),
+        ("forced_bos_token_id", -1),
+        ("bad_words_ids", [["a"]]),
+        ("num_beams", 0),
+        ("max_length", 2.5),
+        ("length_penalty", "long"),
+        ("early_stopping", "always"),
+    ],
+)
+def test_a_wrong_setting_is_named(copy_of, edit, key, value):
+    folder = copy_of("t5")
+    edit(folder / "generation_config.json", **{key: value})
+    with pytest.raises(RegardError, match=f"generation_config.json: {key} is"):
+        open_checkpoint(folder)

@@ -1,0 +1,274 @@
+import hashlib
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from huggingface_hub import constants, hf_api
+
+from regard.errors import RegardError, SystemFailureError
+from regard.spec import download, open_checkpoint
+from regard.spec.hub_cache import cache_root
+
+NAME = "owner/model"
+
+
+class MockHub(ThreadingHTTPServer):
+    """Serves one repository, with the few routes that the client uses."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.commits, self.refs, self.requests, self.fetched = {}, {}, 0, []
+        self.status = None  # if set, the answer to every request
+
+    def publish(self, folder, ref="main"):
+        commit = f"{len(self.commits):040x}"
+        self.commits[commit] = {path.name: path.read_bytes() for path in folder.iterdir()}
+        self.refs[ref] = commit
+        return commit
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server, self.path.partition("?")[0]
+        hub.requests += 1
+        if hub.status:
+            self.answer(hub.status)
+        elif path.startswith(f"/api/models/{NAME}/revision/"):
+            revision = path.rpartition("/")[2]
+            self.describe(hub.refs.get(revision, revision))
+        elif path.startswith(f"/{NAME}/resolve/"):
+            commit, name = path.split("/")[-2:]
+            content = hub.commits[commit][name]
+            if self.command == "GET":
+                hub.fetched.append(name)
+            self.answer(200, content, {"X-Repo-Commit": commit, "ETag": hashlib.sha1(content).hexdigest()})
+        else:
+            self.answer(401, headers={"X-Error-Code": "RepoNotFound"})
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def describe(self, commit):
+        if commit in self.server.commits:
+            files = [{"rfilename": k, "size": len(v)} for k, v in self.server.commits[commit].items()]
+            self.answer(200, json.dumps({"id": NAME, "sha": commit, "siblings": files}).encode())
+        else:
+            self.answer(404, headers={"X-Error-Code": "RevisionNotFound"})
+
+    def answer(self, status, body=b"", headers=None):
+        self.send_response(status)
+        for key, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(key, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def point_client_at(port, monkeypatch):
+    """The client reads HF_ENDPOINT once, on import, so its copies of the address change too."""
+    address = f"http://127.0.0.1:{port}"
+    monkeypatch.setenv("HF_ENDPOINT", address)
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(hf_api.api, "endpoint", address)
+    template = address + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+
+@pytest.fixture(autouse=True)
+def hub(saved, tmp_path, monkeypatch):
+    with MockHub() as server:
+        server.publish(saved("t5")[0])
+        point_client_at(server.server_port, monkeypatch)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def interrupt_at(file):
+    def progress(name, *_):
+        if name.startswith(file):
+            raise KeyboardInterrupt
+
+    return progress
+
+
+def test_only_the_needed_files_are_fetched_with_progress_and_in_silence(hub, copy_of, capfd):
+    folder = copy_of("t5")
+    for name in ("pytorch_model.bin", "tf_model.h5", "README.md"):
+        (folder / name).write_text("unused")
+    hub.publish(folder)
+    capfd.readouterr()
+    reports = []
+    checkpoint = open_checkpoint(NAME, lambda *report: reports.append(report))
+    small = ["config.json", "generation_config.json", "tokenizer_config.json", "spiece.model"]
+    assert hub.fetched == [*small, "tokenizer.json", "model.safetensors"]
+    size = (folder / "model.safetensors").stat().st_size
+    assert reports[-1] == ("model.safetensors", size, size)
+    assert (checkpoint.name, checkpoint.family) == (NAME, "t5")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_cached_model_needs_neither_the_hub_nor_its_client(hub):
+    download(NAME)
+    hub.requests = 0
+    script = f"""
+import sys, regard.spec
+regard.spec.open_checkpoint({NAME!r}).tokenizer.encode("The bridge.")
+print(*{{"huggingface_hub", "tokenizers", "torch", "transformers"}} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=60).strip() == b""
+    assert hub.requests == 0
+
+
+def test_an_interrupted_download_is_completed(hub, saved, copy_of):
+    folder = copy_of("t5")
+    (folder / "model.safetensors").unlink()
+    saved("t5")[1].save_pretrained(folder, max_shard_size="100KB")
+    name = f"{NAME}@{hub.publish(folder)}"
+    with pytest.raises(KeyboardInterrupt):
+        open_checkpoint(name, interrupt_at("model-00002"))
+    hub.fetched.clear()
+    assert open_checkpoint(name).config == open_checkpoint(folder).config
+    assert hub.fetched[0].startswith("model-00002")
+
+
+def test_settings_that_another_program_left_out_are_fetched(hub):
+    snapshot = download(NAME)
+    (snapshot / "generation_config.json").unlink()
+    listing = snapshot.parents[1] / "trees" / f"{snapshot.name}.json"
+    listing.parent.mkdir(exist_ok=True)
+    listing.write_text(json.dumps({"files": {"generation_config.json": {}}}))
+    assert (open_checkpoint(NAME).folder / "generation_config.json").exists()
+
+
+def test_only_a_finished_download_moves_on_to_a_new_revision(hub, saved):
+    download(NAME)
+    hub.publish(saved("bart")[0])
+    with pytest.raises(KeyboardInterrupt):
+        download(NAME, progress=interrupt_at("model"))
+    assert open_checkpoint(NAME).family == "t5"
+    download(NAME)
+    assert open_checkpoint(NAME).family == "bart"
+
+
+def test_download_repairs_a_truncated_file():
+    (download(NAME) / "model.safetensors").write_bytes(b"cut")
+    with pytest.raises(RegardError, match="truncated"):
+        open_checkpoint(NAME)
+    download(NAME)
+    assert open_checkpoint(NAME).family == "t5"
+
+
+def test_revisions(hub, saved):
+    hub.publish(saved("marian")[0], "v2")
+    assert [open_checkpoint(name).family for name in (f"{NAME}@v2", NAME)] == ["marian", "t5"]
+    with pytest.raises(RegardError, match="has no revision v3"):
+        open_checkpoint(f"{NAME}@v3")
+
+
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, copy_of, edit):
+    folder = copy_of("bart")
+    edit(folder / "config.json", architectures=["BartForSequenceClassification"])
+    hub.publish(folder)
+    with pytest.raises(RegardError, match=f"^{NAME}/config.json: .* not supported"):
+        open_checkpoint(NAME)
+    assert hub.fetched == ["config.json"]
+
+
+def test_a_directory_gets_a_self_contained_copy_that_is_replaced_whole(hub, saved, tmp_path):
+    target = download(NAME, tmp_path / "models")
+    assert target == tmp_path / "models" / NAME
+    assert not any(path.is_symlink() for path in target.iterdir())
+    hub.publish(saved("marian")[0])
+    with pytest.raises(KeyboardInterrupt):
+        download(NAME, tmp_path / "models", interrupt_at("model"))
+    assert open_checkpoint(target).family == "t5"
+    download(NAME, tmp_path / "models")
+    assert open_checkpoint(target).family == "marian"
+    assert not (target / "tokenizer.json").exists()
+    assert list(target.parent.iterdir()) == [target]
+
+
+def test_a_folder_with_other_files_is_not_replaced(tmp_path):
+    notes = download(NAME, tmp_path) / "notes.txt"
+    notes.write_text("mine")
+    with pytest.raises(RegardError, match=r"holds notes.txt"):
+        download(NAME, tmp_path)
+    assert notes.read_text() == "mine"
+
+
+def test_unwritable_places_are_named(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    with pytest.raises(SystemFailureError, match=r"file/owner/model: cannot be written"):
+        download(NAME, tmp_path / "file")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "file"))
+    with pytest.raises(SystemFailureError, match=r"the cache .*file cannot be written"):
+        open_checkpoint(NAME)
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "cause"),
+    [
+        (401, RegardError, "neither a public model"),
+        (404, RegardError, "neither a public model"),
+        (403, RegardError, "denies access"),
+        (503, SystemFailureError, "error 503"),
+        (200, SystemFailureError, "connection to the hub failed"),
+    ],
+)
+def test_a_failure_says_what_was_tried_and_how_to_name_another(hub, status, kind, cause):
+    hub.status = status
+    with pytest.raises(kind, match=f"cannot download {NAME}: .*{cause}.*\n.* -m") as caught:
+        open_checkpoint(NAME)
+    assert caught.type is kind
+
+
+@pytest.mark.parametrize("listening", [False, True], ids=["refused", "silent"])
+def test_no_network_fails_quickly_and_quietly(monkeypatch, capfd, listening):
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        if listening:
+            dead.listen()
+        point_client_at(dead.getsockname()[1], monkeypatch)
+        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1)
+        start = time.monotonic()
+        with pytest.raises(SystemFailureError, match=f"cannot download {NAME}: the connection"):
+            open_checkpoint(NAME)
+    assert time.monotonic() - start < 5
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "name", ["./model", "/no/model", "a/b/c", "~nobody-here/m", "model/", Path(NAME), "a" * 999]
+)
+def test_a_path_that_does_not_exist_is_not_looked_up(hub, name):
+    with pytest.raises(RegardError, match="no such folder"):
+        open_checkpoint(name)
+    assert hub.requests == 0
+
+
+def test_a_file_is_not_a_model(saved):
+    with pytest.raises(RegardError, match="name the model's folder"):
+        open_checkpoint(saved("t5")[0] / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("variable", "below"), [("XDG_CACHE_HOME", "huggingface/hub"), ("HF_HOME", "hub"), ("HF_HUB_CACHE", "")]
+)
+def test_the_cache_is_where_the_client_puts_it(monkeypatch, tmp_path, variable, below):
+    for name in ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv(variable, str(tmp_path))
+    assert cache_root() == tmp_path / below
