@@ -1,0 +1,68 @@
+cmake_minimum_required(VERSION 3.21...3.31)
+project(regard LANGUAGES NONE)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  message(FATAL_ERROR
+    "regard needs a C++17 compiler to build its engine, and none was found. Install one (Debian and Ubuntu: "
+    "apt install g++; Fedora: dnf install gcc-c++; macOS: xcode-select --install), or name it in CXX.")
+endif()
+enable_language(CXX)
+
+option(REGARD_WERROR "Treat compiler warnings as errors" OFF)
+option(REGARD_EMULATE_AVX512 "Build the AVX-512 and VNNI kernels on SIMDe, to test them on any AVX2 processor" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(settings INTERFACE)
+target_compile_definitions(settings INTERFACE REGARD_EMULATE_AVX512=$<BOOL:${REGARD_EMULATE_AVX512}>)
+if(NOT MSVC)
+  # Only mul_add may fuse: where the compiler chose, a row's rounding could depend on the size of its tile.
+  target_compile_options(settings INTERFACE -Wall -Wextra -ffp-contract=off $<$<BOOL:${REGARD_WERROR}>:-Werror>)
+endif()
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/bindings.cpp native/matrix.cpp native/operations.cpp native/threads.cpp native/variants.cpp)
+target_link_libraries(_native PRIVATE settings Threads::Threads)
+install(TARGETS _native LIBRARY DESTINATION regard/kernels)
+
+# One build of the kernels. native/variants.cpp decides at run time which ones the processor can use.
+function(add_variant name header)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "MSVC" "FLAGS;DEFINES")
+  add_library(${name} OBJECT native/kernels/variant.cpp)
+  target_link_libraries(${name} PRIVATE settings)
+  target_compile_definitions(${name} PRIVATE REGARD_VARIANT=${name} REGARD_SIMD_HEADER="simd/${header}.h" ${arg_DEFINES})
+  if(MSVC)
+    target_compile_options(${name} PRIVATE ${arg_MSVC})
+  elseif(REGARD_EMULATE_AVX512 AND name MATCHES "^avx")
+    target_compile_options(${name} PRIVATE -mavx2 -mfma -Wno-psabi)
+  else()
+    target_compile_options(${name} PRIVATE ${arg_FLAGS})
+  endif()
+  target_link_libraries(_native PRIVATE ${name})
+endfunction()
+
+add_variant(portable portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  target_compile_definitions(settings INTERFACE REGARD_X86=1)
+  set(avx2 -mavx2 -mfma)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vl)
+  add_variant(avx2 avx2 MSVC /arch:AVX2 FLAGS ${avx2})
+  add_variant(avxvnni avx2 MSVC /arch:AVX2 FLAGS ${avx2} -mavxvnni DEFINES REGARD_INT8_DOT=1)
+  add_variant(avx512_base avx512 MSVC /arch:AVX512 FLAGS ${avx512})
+  add_variant(avx512_vnni avx512 MSVC /arch:AVX512 FLAGS ${avx512} -mavx512vnni DEFINES REGARD_INT8_DOT=1)
+  add_variant(avx512_bf16 avx512 MSVC /arch:AVX512 FLAGS ${avx512} -mavx512vnni -mavx512bf16
+    DEFINES REGARD_INT8_DOT=1 REGARD_BFLOAT16_DOT=1)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
+  target_compile_definitions(settings INTERFACE REGARD_ARM=1)
+  add_variant(neon_base neon)
+  add_variant(neon_dot neon FLAGS -march=armv8.2-a+dotprod DEFINES REGARD_INT8_DOT=1)
+endif()

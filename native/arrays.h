@@ -1,0 +1,83 @@
+// Turns Python's arrays into views, after checking everything that a kernel takes for granted.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "operations.h"
+
+namespace regard {
+
+namespace nb = nanobind;
+
+inline void require(bool condition, const char* name, const std::string& rule) {
+  if (!condition) throw std::invalid_argument(std::string(name) + " must " + rule);
+}
+
+// Keeps the arrays behind its views alive.
+class Arrays {
+ public:
+  static constexpr size_t any = 0;
+
+  // [rows, columns]. Rows may lie apart, so a slice of columns needs no copy.
+  template <class T>
+  View<T> matrix(nb::handle object, const char* name, size_t columns = any) {
+    const View<T> view = import <T>(object, name, 2);
+    require(view.columns >= 1 && view.columns <= INT32_MAX, name, "have from 1 to 2^31 - 1 columns");
+    require(columns == any || view.columns == columns, name, "have " + std::to_string(columns) + " columns");
+    return view;
+  }
+
+  // [length], contiguous.
+  template <class T>
+  View<T> vector(nb::handle object, const char* name, size_t length = any) {
+    const View<T> view = import <T>(object, name, 1);
+    require(length == any || view.rows == length, name, "have " + std::to_string(length) + " elements");
+    return view;
+  }
+
+  Cache cache(nb::handle object, size_t columns) {
+    if (nb::ndarray<nb::ro> array;
+        nb::try_cast(object, array, false) && array.dtype() == nb::dtype<Bfloat16>())
+      return {{}, matrix<Bfloat16>(object, "cache", columns)};
+    return {matrix<float>(object, "cache", columns), {}};
+  }
+
+ private:
+  template <class T>
+  View<T> import(nb::handle object, const char* name, size_t dimensions) {
+    using Value = std::remove_const_t<T>;
+    constexpr const char* type = std::is_same_v<Value, float>      ? "float32"
+                                 : std::is_same_v<Value, int32_t>  ? "int32"
+                                 : std::is_same_v<Value, Bfloat16> ? "uint16"
+                                                                   : "uint8";
+    // Never a converted copy: a program must see what is later written to the caller's array.
+    nb::ndarray<T, nb::device::cpu> array;
+    if (object.is_none() || !nb::try_cast(object, array, false))
+      require(false, name, std::string("be a ") + (std::is_const_v<T> ? "" : "writable ") + type + " array");
+    require(array.ndim() == dimensions, name, "have " + std::to_string(dimensions) + " dimensions");
+    require(array.size() > 0, name, "not be empty");
+    require(reinterpret_cast<uintptr_t>(array.data()) % alignof(T) == 0, name, "be aligned");
+    const size_t last = dimensions - 1;
+    require(array.stride(last) == 1 || array.shape(last) == 1, name,
+            "be contiguous along its last dimension");
+
+    View<T> view{array.data(), array.shape(0), dimensions == 2 ? array.shape(1) : 1, 0};
+    if (view.rows > 1) {
+      require(array.stride(0) >= int64_t(view.columns), name, "have rows in order that do not overlap");
+      view.stride = size_t(array.stride(0));
+    }
+    held_.emplace_back(array);
+    return view;
+  }
+
+  std::vector<nb::ndarray<nb::ro>> held_;
+};
+
+}  // namespace regard

@@ -1,0 +1,254 @@
+// The extension module. Its Python face, with what each operation means, is regard/kernels/_native.pyi.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+#include <cstring>
+#include <exception>
+#include <thread>
+
+#include "arrays.h"
+#include "variants.h"
+
+namespace regard {
+namespace {
+
+using namespace nb::literals;
+
+template <class Work>
+void without_gil(Work work) {
+  PyThreadState* state = PyEval_SaveThread();
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    // Python is exiting and unwinds its daemon threads, which would abort the process from inside a binding.
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+// The position of a name among the choices, as a value of the enumeration.
+template <class Enum>
+Enum named(const std::string& name, std::initializer_list<const char*> choices, const char* argument) {
+  const auto found = std::find(choices.begin(), choices.end(), name);
+  require(found != choices.end(), argument, "not be '" + name + "'");
+  return static_cast<Enum>(found - choices.begin());
+}
+
+Format format_of(const std::string& precision, size_t outputs, size_t inputs, size_t block) {
+  return {named<Precision>(precision, {"int8", "bfloat16", "float32"}, "precision"), outputs, inputs, block};
+}
+
+void pack(nb::handle weights, const std::string& precision, size_t block, nb::handle out, ThreadPool& pool) {
+  Arrays arrays;
+  const Input w = arrays.matrix<const float>(weights, "weights");
+  const Format format = format_of(precision, w.rows, w.columns, block);
+  char* packed = reinterpret_cast<char*>(arrays.vector<uint8_t>(out, "out", format.bytes()).data);
+  Parallel& parallel = pool.parallel();
+  without_gil([&] {
+    std::memset(packed, 0, format.bytes());
+    parallel.run(format.panels(), [&](size_t panel) {
+      for (size_t i = panel * panel_outputs; i < std::min(w.rows, (panel + 1) * panel_outputs); ++i)
+        pack_output(format, w[i], i, packed);
+    });
+  });
+}
+
+struct Matrix {
+  Matrix(nb::handle packed, const std::string& precision, size_t outputs, size_t inputs, size_t block)
+      : format(format_of(precision, outputs, inputs, block)),
+        weights(reinterpret_cast<const char*>(
+            arrays.vector<const uint8_t>(packed, "packed", format.bytes()).data)) {}
+
+  Arrays arrays;
+  Format format;
+  const char* weights;
+};
+
+// A list of operations on fixed arrays, checked once and then run any number of times without the GIL.
+class Program {
+ public:
+  explicit Program(const std::string& variant) {
+    for (const Variant& candidate : variants())
+      if (candidate.name == variant) kernels_ = candidate.kernels;
+    require(kernels_ != nullptr, "variant", "be one that this processor runs");
+  }
+
+  void embed(const Matrix& table, nb::handle tokens, nb::handle out, float scale, nb::handle position_table,
+             nb::handle positions) {
+    const size_t width = table.format.layout.inputs;
+    const bool placed = !position_table.is_none();
+    add(EmbedOperation{
+        table.format, keep(table), each_row<const int32_t>(tokens, "tokens"), scale,
+        placed ? arrays_.matrix<const float>(position_table, "position_table", width) : Input{},
+        placed ? each_row<const int32_t>(positions, "positions") : Indices{},
+        rows<float>(out, "out", width)});
+  }
+
+  void norm(nb::handle x, nb::handle weight, nb::handle bias, nb::handle out, bool center, float eps) {
+    const Input input = rows<const float>(x, "x");
+    const size_t width = input.columns;
+    add(NormOperation{input, arrays_.vector<const float>(weight, "weight", width), optional_bias(bias, width),
+                      center, eps, rows<float>(out, "out", width)});
+  }
+
+  void matmul(nb::handle x, const Matrix& matrix, nb::handle out, nb::handle bias,
+              const std::string& activation, nb::handle gate, nb::handle residual) {
+    const size_t outputs = matrix.format.layout.outputs;
+    add(MatmulOperation{
+        matrix.format, keep(matrix), rows<const float>(x, "x", matrix.format.layout.inputs),
+        optional_bias(bias, outputs), optional_rows<const float>(gate, "gate", outputs),
+        optional_rows<const float>(residual, "residual", outputs),
+        named<Activation>(activation, {"none", "relu", "gelu", "gelu_tanh", "silu"}, "activation"),
+        rows<float>(out, "out", outputs)});
+  }
+
+  void attention(nb::handle q, nb::handle k, nb::handle v, nb::handle spans, nb::handle out, size_t heads,
+                 float scale, bool causal, nb::handle bias) {
+    const Input queries = queries_of(q, heads);
+    const Input keys = arrays_.matrix<const float>(k, "k", queries.columns);
+    const Input values = arrays_.matrix<const float>(v, "v", queries.columns);
+    require(values.rows == keys.rows, "v", "have as many rows as k");
+    add(AttentionOperation{queries, keys, values, position_bias(bias, heads),
+                           arrays_.matrix<const int32_t>(spans, "spans", 4), heads, scale, causal,
+                           rows<float>(out, "out", queries.columns)});
+  }
+
+  void store(nb::handle x, nb::handle slots, nb::handle cache) {
+    const Input input = rows<const float>(x, "x");
+    add(StoreOperation{input, each_row<const int32_t>(slots, "slots"), arrays_.cache(cache, input.columns)});
+  }
+
+  void cached_attention(nb::handle q, nb::handle cache, nb::handle slots, nb::handle lengths, nb::handle out,
+                        size_t heads, float scale, nb::handle bias, nb::handle weights) {
+    const Input queries = queries_of(q, heads);
+    const Indices table = rows<const int32_t>(slots, "slots");
+    add(CachedAttentionOperation{
+        queries, position_bias(bias, heads), arrays_.cache(cache, 2 * queries.columns), table,
+        each_row<const int32_t>(lengths, "lengths"), heads, scale, rows<float>(out, "out", queries.columns),
+        optional_rows<float>(weights, "weights", heads * table.columns)});
+  }
+
+  void top_k(nb::handle logits, nb::handle tokens, nb::handle scores, nb::handle normalizers,
+             nb::handle banned, bool renormalize) {
+    const View<int32_t> best = rows<int32_t>(tokens, "tokens");
+    add(TopKOperation{rows<float>(logits, "logits"),
+                      optional_rows<const int32_t>(banned, "banned", Arrays::any), renormalize, best,
+                      rows<float>(scores, "scores", best.columns),
+                      each_row<float>(normalizers, "normalizers")});
+  }
+
+  void run(ThreadPool& pool, size_t rows) {
+    require(rows <= most_rows_, "rows",
+            "be at most " + std::to_string(most_rows_) + ", as the shortest array has");
+    if (rows == 0) return;
+    sealed_ = true;
+    const Context context{*kernels_, pool.parallel(), rows};
+    without_gil([&] {
+      for (const auto& operation : operations_) operation(context);
+    });
+  }
+
+ private:
+  void add(std::function<void(const Context&)> operation) {
+    // Another thread may be reading the list.
+    require(!sealed_, "a program", "not be changed once it has run");
+    operations_.push_back(std::move(operation));
+  }
+
+  const char* keep(const Matrix& matrix) {
+    matrices_.push_back(matrix.arrays);
+    return matrix.weights;
+  }
+
+  // Arrays with a row, or an element, for each row of a run.
+  template <class T>
+  View<T> limiting(View<T> view) {
+    most_rows_ = std::min(most_rows_, view.rows);
+    return view;
+  }
+  template <class T>
+  View<T> rows(nb::handle object, const char* name, size_t columns = Arrays::any) {
+    return limiting(arrays_.matrix<T>(object, name, columns));
+  }
+  template <class T>
+  View<T> optional_rows(nb::handle object, const char* name, size_t columns) {
+    return object.is_none() ? View<T>{} : rows<T>(object, name, columns);
+  }
+  template <class T>
+  View<T> each_row(nb::handle object, const char* name) {
+    return limiting(arrays_.vector<T>(object, name));
+  }
+
+  Input optional_bias(nb::handle bias, size_t width) {
+    return bias.is_none() ? Input{} : arrays_.vector<const float>(bias, "bias", width);
+  }
+
+  Input queries_of(nb::handle q, size_t heads) {
+    const Input queries = rows<const float>(q, "q");
+    require(heads >= 1 && queries.columns % heads == 0, "heads", "divide the columns of q");
+    return queries;
+  }
+
+  Input position_bias(nb::handle bias, size_t heads) {
+    if (bias.is_none()) return {};
+    const Input table = arrays_.matrix<const float>(bias, "bias");
+    require(table.rows == heads && table.columns % 2 == 1, "bias", "have a row of odd length for each head");
+    return table;
+  }
+
+  const Kernels* kernels_ = nullptr;
+  Arrays arrays_;
+  std::vector<Arrays> matrices_;
+  std::vector<std::function<void(const Context&)>> operations_;
+  size_t most_rows_ = INT32_MAX;
+  bool sealed_ = false;
+};
+
+}  // namespace
+
+NB_MODULE(_native, m) {
+  // Objects that daemon threads still hold at exit are no fault of the user's.
+  nb::set_leak_warnings(false);
+
+  m.def("variants", [] {
+    std::vector<std::string> names;
+    for (const Variant& variant : variants()) names.push_back(variant.name);
+    return names;
+  });
+  m.def("packed_bytes", [](const std::string& precision, size_t outputs, size_t inputs, size_t block) {
+    return format_of(precision, outputs, inputs, block).bytes();
+  });
+  m.def("pack", pack);
+
+  nb::class_<ThreadPool>(m, "ThreadPool")
+      .def(nb::init<size_t>())
+      .def_prop_ro("threads", &ThreadPool::threads);
+
+  nb::class_<Matrix>(m, "Matrix").def(nb::init<nb::handle, const std::string&, size_t, size_t, size_t>());
+
+  nb::class_<Program>(m, "Program")
+      .def(nb::init<const std::string&>())
+      .def("embed", &Program::embed, "table"_a, "tokens"_a, "out"_a, nb::kw_only(), "scale"_a = 1.0f,
+           "position_table"_a = nb::none(), "positions"_a = nb::none())
+      .def("norm", &Program::norm, "x"_a, "weight"_a, "bias"_a.none(), "out"_a, nb::kw_only(), "center"_a,
+           "eps"_a)
+      .def("matmul", &Program::matmul, "x"_a, "matrix"_a, "out"_a, nb::kw_only(), "bias"_a = nb::none(),
+           "activation"_a = "none", "gate"_a = nb::none(), "residual"_a = nb::none())
+      .def("attention", &Program::attention, "q"_a, "k"_a, "v"_a, "spans"_a, "out"_a, nb::kw_only(),
+           "heads"_a, "scale"_a, "causal"_a = false, "bias"_a = nb::none())
+      .def("store", &Program::store, "x"_a, "slots"_a, "cache"_a)
+      .def("cached_attention", &Program::cached_attention, "q"_a, "cache"_a, "slots"_a, "lengths"_a, "out"_a,
+           nb::kw_only(), "heads"_a, "scale"_a, "bias"_a = nb::none(), "weights"_a = nb::none())
+      .def("top_k", &Program::top_k, "logits"_a, "tokens"_a, "scores"_a, "normalizers"_a, nb::kw_only(),
+           "banned"_a = nb::none(), "renormalize"_a = false)
+      .def("run", &Program::run, "pool"_a, "rows"_a);
+}
+
+}  // namespace regard

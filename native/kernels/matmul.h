@@ -1,0 +1,203 @@
+// Multiplication by a packed matrix (its layout is in interface.h).
+//
+// A number format says how one block of a row is prepared, and how a register tile of rows is multiplied by
+// one block of weights. Each output sums its blocks in order, so no row depends on the rows beside it.
+#pragma once
+
+#include "functions.h"
+
+namespace regard {
+namespace {
+
+constexpr size_t tile_outputs = tile_vectors * lanes;
+
+// One block of a tile: the rows' entries, the first strip of weights, and the sums so far.
+struct Tile {
+  const char* x;
+  size_t entry_bytes;
+  const char* weights;
+  size_t strip_bytes, block;
+  float* sums;
+
+  REGARD_INLINE const char* word(size_t r, size_t line) const { return x + r * entry_bytes + 4 * line; }
+  REGARD_INLINE Ints weight(size_t v, size_t line) const {
+    const size_t output = v * lanes;
+    return load_ints(weights + output / strip_outputs * strip_bytes + line * line_bytes +
+                     output % strip_outputs * 4);
+  }
+  REGARD_INLINE float* sum(size_t r, size_t v) const { return sums + r * panel_outputs + v * lanes; }
+};
+
+#define REGARD_FOR_TILE(r, v) \
+  REGARD_UNROLLED (r, Height) \
+    REGARD_UNROLLED (v, tile_vectors)
+
+// sums += the terms that add_line(sum, r, v, line) adds for each of the block's lines.
+template <size_t Height, class AddLine>
+REGARD_INLINE void accumulate_floats(const Tile& t, size_t lines, AddLine add_line) {
+  Floats sums[Height][tile_vectors];
+  REGARD_FOR_TILE (r, v) sums[r][v] = zeros();
+  for (size_t line = 0; line < lines; ++line) {
+    REGARD_FOR_TILE (r, v) sums[r][v] = add_line(sums[r][v], r, v, line);
+  }
+  REGARD_FOR_TILE (r, v) store(t.sum(r, v), load(t.sum(r, v)) + sums[r][v]);
+}
+
+struct Float32Format {
+  static constexpr size_t tile_rows = float_tile_rows;
+  static size_t entry_bytes(size_t block) { return 4 * block; }
+
+  static void prepare(const float* x, size_t count, size_t block, char* entry) {
+    std::memcpy(entry, x, 4 * count);
+    std::memset(entry + 4 * count, 0, 4 * (block - count));
+  }
+
+  template <size_t Height>
+  static REGARD_INLINE void multiply(const Tile& t) {
+    accumulate_floats<Height>(t, t.block, [&](Floats sum, size_t r, size_t v, size_t line) {
+      return mul_add(splat(read<float>(t.word(r, line))), as_floats(t.weight(v, line)), sum);
+    });
+  }
+};
+
+// Activations are rounded to bfloat16 too, so that the meaning is the same with the instruction and without.
+struct Bfloat16Format {
+#if REGARD_BFLOAT16_DOT
+  using Value = Bfloat16;
+  static constexpr size_t tile_rows = float_tile_rows;
+#else
+  using Value = uint32_t;                              // widened again, ready to broadcast
+  static constexpr size_t tile_rows = int8_tile_rows;  // the widened weights need registers
+#endif
+  static size_t entry_bytes(size_t block) { return sizeof(Value) * block; }
+
+  static void prepare(const float* x, size_t count, size_t block, char* entry) {
+    Value* values = reinterpret_cast<Value*>(entry);
+    for (size_t i = 0; i < count; ++i)
+      values[i] = static_cast<Value>(Value{round_to_bfloat16(x[i])} << (8 * sizeof(Value) - 16));
+    std::memset(values + count, 0, sizeof(Value) * (block - count));
+  }
+
+  template <size_t Height>
+  static REGARD_INLINE void multiply(const Tile& t) {
+    accumulate_floats<Height>(t, t.block / 2, [&](Floats sum, size_t r, size_t v, size_t line) {
+      const Ints pair = t.weight(v, line);
+#if REGARD_BFLOAT16_DOT
+      return dot_bfloat16(sum, splat_ints(read<int32_t>(t.word(r, line))), pair);
+#else
+      sum = mul_add(splat(read<float>(t.word(r, 2 * line))), as_floats(shift_left<16>(pair)), sum);
+      return mul_add(splat(read<float>(t.word(r, 2 * line + 1))), as_floats(pair & splat_ints(-65536)), sum);
+#endif
+    });
+  }
+};
+
+// An entry is the block's bytes, then their scale. The sums within a block are exact.
+struct Int8Format {
+  static constexpr size_t tile_rows = int8_tile_rows;
+  static size_t entry_bytes(size_t block) { return block + sizeof(float); }
+
+  static void prepare(const float* x, size_t count, size_t block, char* entry) {
+    Floats most = splat(1e-30f), faults = zeros();
+    for_each_vector(count, [&](size_t i, size_t n) {
+      most = max(most, abs(load(x + i, n)));
+      faults = faults + zeros() * load(x + i, n);  // NaN if a value is not finite, which rounding would hide
+    });
+    const float scale = largest(most) / 127.0f + sum(faults);
+    const Floats inverse = splat(1.0f / scale);
+    std::memset(entry + count, 0, block - count);  // meets zero weights
+    for_each_vector(count, [&](size_t i, size_t n) {
+      store_activations(entry + i, round_to_ints(load(x + i, n) * inverse));
+    });
+    std::memcpy(entry + block, &scale, sizeof scale);
+  }
+
+  template <size_t Height>
+  static REGARD_INLINE void multiply(const Tile& t) {
+    const size_t lines = t.block / 4;
+    const auto four = [&](size_t r, size_t line) { return splat_ints(read<int32_t>(t.word(r, line))); };
+    Ints sums[Height][tile_vectors];
+    REGARD_FOR_TILE (r, v) sums[r][v] = unsigned_activations ? t.weight(v, lines) : splat_ints(0);
+    for (size_t line = 0; line < lines; line += 2) {
+      REGARD_FOR_TILE (r, v) {
+        sums[r][v] =
+            dot_int8(sums[r][v], four(r, line), t.weight(v, line), four(r, line + 1), t.weight(v, line + 1));
+      }
+    }
+    REGARD_FOR_TILE (r, v) {
+      const Floats scaled = to_floats(sums[r][v]) * as_floats(t.weight(v, lines + 1));
+      store(t.sum(r, v), mul_add(scaled, as_floats(four(r, lines)), load(t.sum(r, v))));
+    }
+  }
+};
+
+#undef REGARD_FOR_TILE
+
+template <class Format>
+void prepare(const Layout& layout, const float* x, size_t index, Prepared prepared) {
+  const size_t entry_bytes = Format::entry_bytes(layout.block);
+  for (size_t b = 0; b < layout.blocks; ++b) {
+    const size_t first = b * layout.block;
+    Format::prepare(x + first, smaller(layout.block, layout.inputs - first), layout.block,
+                    prepared.data + (b * prepared.rows + index) * entry_bytes);
+  }
+}
+
+template <Activation Kind>
+void finish(const Matmul& m, const float* sums, size_t first_output, size_t first_row, size_t rows) {
+  const size_t outputs = smaller(panel_outputs, m.layout.outputs - first_output);
+  const float* bias = m.bias ? m.bias + first_output : nullptr;
+  for (size_t r = first_row; r < first_row + rows; ++r, sums += panel_outputs) {
+    const float* gate = m.gate.data ? row(m.gate, r) + first_output : nullptr;
+    const float* residual = m.residual.data ? row(m.residual, r) + first_output : nullptr;
+    float* out = row(m.out, r) + first_output;
+    for_each_vector(outputs, [&](size_t i, size_t n) {
+      Floats y = load(sums + i);
+      if (bias) y = y + load(bias + i, n);
+      y = activate<Kind>(y);
+      if (gate) y = y * load(gate + i, n);
+      if (residual) y = y + load(residual + i, n);
+      store(out + i, y, n);
+    });
+  }
+}
+
+template <class Format>
+void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
+  alignas(line_bytes) float sums[max_task_rows * panel_outputs];
+  std::memset(sums, 0, rows * panel_outputs * sizeof(float));
+
+  const Layout layout = m.layout;
+  const size_t entry_bytes = Format::entry_bytes(layout.block);
+  const size_t block_bytes = panel_outputs / strip_outputs * layout.strip_bytes;
+  // Each tile fetches its share of the next block, so that memory is read while the multipliers work.
+  const size_t tiles = panel_outputs / tile_outputs * ceil_div(rows, Format::tile_rows);
+  const size_t lines_per_tile = ceil_div(block_bytes / line_bytes, tiles);
+
+  for (size_t b = 0; b < layout.blocks; ++b) {
+    const char* x = m.x.data + (b * m.x.rows + first_row) * entry_bytes;
+    const char* weights = m.weights + (panel * layout.blocks + b) * block_bytes;
+    uintptr_t ahead = reinterpret_cast<uintptr_t>(weights) + block_bytes;
+    for (size_t output = 0; output < panel_outputs; output += tile_outputs) {
+      for (size_t r = 0; r < rows; r += Format::tile_rows) {
+        for (size_t i = 0; i < lines_per_tile; ++i, ahead += line_bytes) prefetch(ahead);
+        const Tile tile{
+            x + r * entry_bytes, entry_bytes,  weights + output / strip_outputs * layout.strip_bytes,
+            layout.strip_bytes,  layout.block, sums + r * panel_outputs + output};
+        with_constant<Format::tile_rows>(
+            rows - r, [&](auto height) { Format::template multiply<decltype(height)::value>(tile); });
+      }
+    }
+  }
+
+  constexpr decltype(&finish<Activation::none>) by_activation[] = {
+      finish<Activation::none>, finish<Activation::relu>, finish<Activation::gelu>,
+      finish<Activation::gelu_tanh>, finish<Activation::silu>};
+  by_activation[static_cast<int>(m.activation)](m, sums, panel * panel_outputs, first_row, rows);
+}
+
+template <class Format>
+constexpr MatmulKernels matmul_kernels{Format::entry_bytes, prepare<Format>, multiply<Format>};
+
+}  // namespace
+}  // namespace regard

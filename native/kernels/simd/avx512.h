@@ -1,0 +1,91 @@
+// Sixteen lanes: AVX-512 F and BW, with VNNI where REGARD_INT8_DOT is set and BF16 where REGARD_BFLOAT16_DOT
+// is. portable.h describes the operations.
+#pragma once
+
+#if REGARD_EMULATE_AVX512
+#include "avx512_emulated.h"
+#elif defined(__GNUC__) && !defined(__clang__)
+// GCC 12 warns about the deliberately undefined vectors in its own header (GCC bug 105593).
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#else
+#include <immintrin.h>
+#endif
+
+namespace regard {
+namespace {
+
+constexpr size_t lanes = 16;
+constexpr size_t tile_vectors = 4, float_tile_rows = 6, int8_tile_rows = 4;
+constexpr bool unsigned_activations = true;
+
+struct Floats {
+  __m512 v;
+};
+struct Ints {
+  __m512i v;
+};
+
+REGARD_INLINE Floats splat(float x) { return {_mm512_set1_ps(x)}; }
+REGARD_INLINE Floats load(const float* p) { return {_mm512_loadu_ps(p)}; }
+REGARD_INLINE Floats load(const Bfloat16* p) {
+  const __m512i wide = _mm512_cvtepu16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p)));
+  return {_mm512_castsi512_ps(_mm512_slli_epi32(wide, 16))};
+}
+REGARD_INLINE void store(float* p, Floats a) { _mm512_storeu_ps(p, a.v); }
+REGARD_INLINE Floats operator+(Floats a, Floats b) { return {_mm512_add_ps(a.v, b.v)}; }
+REGARD_INLINE Floats operator-(Floats a, Floats b) { return {_mm512_sub_ps(a.v, b.v)}; }
+REGARD_INLINE Floats operator*(Floats a, Floats b) { return {_mm512_mul_ps(a.v, b.v)}; }
+REGARD_INLINE Floats operator/(Floats a, Floats b) { return {_mm512_div_ps(a.v, b.v)}; }
+REGARD_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return {_mm512_fmadd_ps(a.v, b.v, c.v)}; }
+REGARD_INLINE Floats max(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
+REGARD_INLINE Floats min(Floats a, Floats b) { return {_mm512_min_ps(a.v, b.v)}; }
+REGARD_INLINE bool any_greater(Floats a, Floats b) { return _mm512_cmp_ps_mask(a.v, b.v, _CMP_GT_OQ) != 0; }
+REGARD_INLINE float largest(Floats a) { return _mm512_reduce_max_ps(a.v); }
+REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {
+  const __m512 ab = _mm512_add_ps(_mm512_unpacklo_ps(a.v, b.v), _mm512_unpackhi_ps(a.v, b.v));
+  const __m512 cd = _mm512_add_ps(_mm512_unpacklo_ps(c.v, d.v), _mm512_unpackhi_ps(c.v, d.v));
+  const __m512 all = _mm512_add_ps(_mm512_shuffle_ps(ab, cd, 0x44), _mm512_shuffle_ps(ab, cd, 0xEE));
+  _mm_storeu_ps(p, _mm_add_ps(_mm_add_ps(_mm512_extractf32x4_ps(all, 0), _mm512_extractf32x4_ps(all, 1)),
+                              _mm_add_ps(_mm512_extractf32x4_ps(all, 2), _mm512_extractf32x4_ps(all, 3))));
+}
+
+REGARD_INLINE Ints splat_ints(int32_t x) { return {_mm512_set1_epi32(x)}; }
+REGARD_INLINE Ints load_ints(const void* p) { return {_mm512_loadu_si512(p)}; }
+REGARD_INLINE Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.v, b.v)}; }
+REGARD_INLINE Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.v, b.v)}; }
+template <int Bits>
+REGARD_INLINE Ints shift_left(Ints a) {
+  return {_mm512_slli_epi32(a.v, Bits)};
+}
+REGARD_INLINE Floats to_floats(Ints a) { return {_mm512_cvtepi32_ps(a.v)}; }
+REGARD_INLINE Floats as_floats(Ints a) { return {_mm512_castsi512_ps(a.v)}; }
+REGARD_INLINE Ints as_ints(Floats a) { return {_mm512_castps_si512(a.v)}; }
+
+REGARD_INLINE void store_activations(char* p, Ints a) {
+  const __m128i bytes = _mm_xor_si128(_mm512_cvtsepi32_epi8(a.v), _mm_set1_epi8(-128));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(p), bytes);
+}
+
+REGARD_INLINE Ints dot_int8(Ints sum, Ints x0, Ints w0, Ints x1, Ints w1) {
+#if REGARD_INT8_DOT
+  return {_mm512_dpbusd_epi32(_mm512_dpbusd_epi32(sum.v, x0.v, w0.v), x1.v, w1.v)};
+#else
+  // Four products meet in 16 bits. The weights were scaled so that they always fit (see matrix.cpp).
+  const __m512i fours = _mm512_add_epi16(_mm512_maddubs_epi16(x0.v, w0.v), _mm512_maddubs_epi16(x1.v, w1.v));
+  return {_mm512_add_epi32(sum.v, _mm512_madd_epi16(fours, _mm512_set1_epi16(1)))};
+#endif
+}
+
+#if REGARD_BFLOAT16_DOT
+// Each lane of x and of w holds two bfloat16 values; their two products are added to that lane of the sum.
+REGARD_INLINE Floats dot_bfloat16(Floats sum, Ints x, Ints w) {
+  return {_mm512_dpbf16_ps(sum.v, bits_as<__m512bh>(x.v), bits_as<__m512bh>(w.v))};
+}
+#endif
+
+}  // namespace
+}  // namespace regard

@@ -1,0 +1,76 @@
+// Four lanes: AArch64 NEON, with its dot product where REGARD_INT8_DOT is set. portable.h describes the
+// operations.
+#pragma once
+
+#include <arm_neon.h>
+
+namespace regard {
+namespace {
+
+constexpr size_t lanes = 4;
+constexpr size_t tile_vectors = 4, float_tile_rows = 4, int8_tile_rows = 4;
+constexpr bool unsigned_activations = false;
+
+struct Floats {
+  float32x4_t v;
+};
+struct Ints {
+  int32x4_t v;
+};
+
+REGARD_INLINE Floats splat(float x) { return {vdupq_n_f32(x)}; }
+REGARD_INLINE Floats load(const float* p) { return {vld1q_f32(p)}; }
+REGARD_INLINE Floats load(const Bfloat16* p) { return {vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(p), 16))}; }
+REGARD_INLINE void store(float* p, Floats a) { vst1q_f32(p, a.v); }
+REGARD_INLINE Floats operator+(Floats a, Floats b) { return {vaddq_f32(a.v, b.v)}; }
+REGARD_INLINE Floats operator-(Floats a, Floats b) { return {vsubq_f32(a.v, b.v)}; }
+REGARD_INLINE Floats operator*(Floats a, Floats b) { return {vmulq_f32(a.v, b.v)}; }
+REGARD_INLINE Floats operator/(Floats a, Floats b) { return {vdivq_f32(a.v, b.v)}; }
+REGARD_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return {vfmaq_f32(c.v, a.v, b.v)}; }
+REGARD_INLINE Floats max(Floats a, Floats b) { return {vmaxq_f32(a.v, b.v)}; }
+REGARD_INLINE Floats min(Floats a, Floats b) { return {vminq_f32(a.v, b.v)}; }
+REGARD_INLINE bool any_greater(Floats a, Floats b) { return vmaxvq_u32(vcgtq_f32(a.v, b.v)) != 0; }
+REGARD_INLINE float largest(Floats a) { return vmaxvq_f32(a.v); }
+REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {
+  vst1q_f32(p, vpaddq_f32(vpaddq_f32(a.v, b.v), vpaddq_f32(c.v, d.v)));
+}
+
+REGARD_INLINE Ints splat_ints(int32_t x) { return {vdupq_n_s32(x)}; }
+REGARD_INLINE Ints load_ints(const void* p) {
+  return {vreinterpretq_s32_s8(vld1q_s8(static_cast<const int8_t*>(p)))};
+}
+REGARD_INLINE Ints operator+(Ints a, Ints b) {
+  // Through unsigned lanes, which may wrap around.
+  return {vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a.v), vreinterpretq_u32_s32(b.v)))};
+}
+REGARD_INLINE Ints operator&(Ints a, Ints b) { return {vandq_s32(a.v, b.v)}; }
+template <int Bits>
+REGARD_INLINE Ints shift_left(Ints a) {
+  return {vshlq_n_s32(a.v, Bits)};
+}
+REGARD_INLINE Floats to_floats(Ints a) { return {vcvtq_f32_s32(a.v)}; }
+REGARD_INLINE Floats as_floats(Ints a) { return {vreinterpretq_f32_s32(a.v)}; }
+REGARD_INLINE Ints as_ints(Floats a) { return {vreinterpretq_s32_f32(a.v)}; }
+
+REGARD_INLINE void store_activations(char* p, Ints a) {
+  const int16x4_t words = vqmovn_s32(a.v);
+  const int32_t bytes = vget_lane_s32(vreinterpret_s32_s8(vqmovn_s16(vcombine_s16(words, words))), 0);
+  std::memcpy(p, &bytes, sizeof bytes);
+}
+
+REGARD_INLINE Ints dot_int8(Ints sum, Ints x0, Ints w0, Ints x1, Ints w1) {
+  const int8x16_t a0 = vreinterpretq_s8_s32(x0.v), b0 = vreinterpretq_s8_s32(w0.v);
+  const int8x16_t a1 = vreinterpretq_s8_s32(x1.v), b1 = vreinterpretq_s8_s32(w1.v);
+#if REGARD_INT8_DOT
+  return {vdotq_s32(vdotq_s32(sum.v, a0, b0), a1, b1)};
+#else
+  // Four products meet in 16 bits. The weights were scaled so that they always fit (see matrix.cpp).
+  const int16x8_t low =
+      vmlal_s8(vmull_s8(vget_low_s8(a0), vget_low_s8(b0)), vget_low_s8(a1), vget_low_s8(b1));
+  const int16x8_t high = vmlal_high_s8(vmull_high_s8(a0, b0), a1, b1);
+  return {vpadalq_s16(sum.v, vpaddq_s16(low, high))};
+#endif
+}
+
+}  // namespace
+}  // namespace regard

@@ -1,0 +1,103 @@
+// Four lanes in plain C++: the fallback, and the definition of what every vector header provides.
+#pragma once
+
+namespace regard {
+namespace {
+
+constexpr size_t lanes = 4;
+// The register tile of a multiplication: rows by vectors.
+constexpr size_t tile_vectors = 4, float_tile_rows = 2, int8_tile_rows = 2;
+// Whether int8 activations are stored plus 128, for instructions that multiply unsigned by signed bytes.
+constexpr bool unsigned_activations = false;
+
+struct Floats {
+  float v[lanes];
+};
+struct Ints {
+  uint32_t v[lanes];
+};
+
+template <class Vector, class Lane>
+REGARD_INLINE Vector each(Lane lane) {
+  return {{lane(0), lane(1), lane(2), lane(3)}};
+}
+
+REGARD_INLINE Floats splat(float x) { return {{x, x, x, x}}; }
+REGARD_INLINE Floats load(const float* p) { return read<Floats>(p); }
+REGARD_INLINE Floats load(const Bfloat16* p) {
+  return each<Floats>([&](int i) { return bits_as<float>(uint32_t{p[i]} << 16); });
+}
+REGARD_INLINE void store(float* p, Floats a) { std::memcpy(p, &a, sizeof a); }
+REGARD_INLINE Floats operator+(Floats a, Floats b) {
+  return each<Floats>([&](int i) { return a.v[i] + b.v[i]; });
+}
+REGARD_INLINE Floats operator-(Floats a, Floats b) {
+  return each<Floats>([&](int i) { return a.v[i] - b.v[i]; });
+}
+REGARD_INLINE Floats operator*(Floats a, Floats b) {
+  return each<Floats>([&](int i) { return a.v[i] * b.v[i]; });
+}
+REGARD_INLINE Floats operator/(Floats a, Floats b) {
+  return each<Floats>([&](int i) { return a.v[i] / b.v[i]; });
+}
+REGARD_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return a * b + c; }
+// A NaN in b comes through max and min.
+REGARD_INLINE Floats max(Floats a, Floats b) {
+  return each<Floats>([&](int i) { return a.v[i] > b.v[i] ? a.v[i] : b.v[i]; });
+}
+REGARD_INLINE Floats min(Floats a, Floats b) {
+  return each<Floats>([&](int i) { return a.v[i] < b.v[i] ? a.v[i] : b.v[i]; });
+}
+REGARD_INLINE bool any_greater(Floats a, Floats b) {
+  return a.v[0] > b.v[0] || a.v[1] > b.v[1] || a.v[2] > b.v[2] || a.v[3] > b.v[3];
+}
+REGARD_INLINE float largest(Floats a) { return larger(larger(a.v[0], a.v[1]), larger(a.v[2], a.v[3])); }
+// p[0..3] = the sums over the lanes of a, b, c and d.
+REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {
+  const Floats all[] = {a, b, c, d};
+  for (const Floats& x : all) *p++ = (x.v[0] + x.v[1]) + (x.v[2] + x.v[3]);
+}
+
+REGARD_INLINE Ints splat_ints(int32_t x) {
+  return each<Ints>([&](int) { return static_cast<uint32_t>(x); });
+}
+REGARD_INLINE Ints load_ints(const void* p) { return read<Ints>(p); }
+REGARD_INLINE Ints operator+(Ints a, Ints b) {
+  return each<Ints>([&](int i) { return a.v[i] + b.v[i]; });
+}
+REGARD_INLINE Ints operator&(Ints a, Ints b) {
+  return each<Ints>([&](int i) { return a.v[i] & b.v[i]; });
+}
+template <int Bits>
+REGARD_INLINE Ints shift_left(Ints a) {
+  return each<Ints>([&](int i) { return a.v[i] << Bits; });
+}
+REGARD_INLINE Floats to_floats(Ints a) {
+  return each<Floats>([&](int i) { return static_cast<float>(static_cast<int32_t>(a.v[i])); });
+}
+REGARD_INLINE Floats as_floats(Ints a) { return bits_as<Floats>(a); }
+REGARD_INLINE Ints as_ints(Floats a) { return bits_as<Ints>(a); }
+
+// One byte for each lane, whose value is within ±127.
+REGARD_INLINE void store_activations(char* p, Ints a) {
+  for (size_t i = 0; i < lanes; ++i) p[i] = static_cast<char>(a.v[i]);
+}
+
+// Each lane of x and w holds four bytes. That lane of the sum gains the eight products of x0·w0 and x1·w1.
+REGARD_INLINE Ints dot_int8(Ints sum, Ints x0, Ints w0, Ints x1, Ints w1) {
+  struct Bytes {
+    int8_t v[4 * lanes];
+  };
+  const Bytes a0 = bits_as<Bytes>(x0), b0 = bits_as<Bytes>(w0), a1 = bits_as<Bytes>(x1),
+              b1 = bits_as<Bytes>(w1);
+  int16_t pairs[4 * lanes];
+  for (size_t i = 0; i < 4 * lanes; ++i)
+    pairs[i] = static_cast<int16_t>(a0.v[i] * b0.v[i] + a1.v[i] * b1.v[i]);
+  return sum + each<Ints>([&](int i) {
+           return static_cast<uint32_t>(pairs[4 * i] + pairs[4 * i + 1] + pairs[4 * i + 2] +
+                                        pairs[4 * i + 3]);
+         });
+}
+
+}  // namespace
+}  // namespace regard

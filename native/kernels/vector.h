@@ -1,0 +1,125 @@
+// The vector types of the instruction set being compiled, and what is built from them alike on all.
+//
+// Everything under kernels/ has internal linkage and uses no template of the standard library. Otherwise the
+// linker could hand a function compiled for AVX-512 to a caller on a processor without it.
+#pragma once
+
+#include <math.h>
+
+#include <cstring>
+
+#include "interface.h"
+
+#if defined(__GNUC__)
+#define REGARD_INLINE inline __attribute__((always_inline))
+#define REGARD_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < count; ++i)
+#else
+#define REGARD_INLINE __forceinline
+#define REGARD_UNROLLED(i, count) for (size_t i = 0; i < count; ++i)
+#endif
+
+namespace regard {
+namespace {
+
+template <class T>
+REGARD_INLINE T read(const void* p) {
+  T value;
+  std::memcpy(&value, p, sizeof value);
+  return value;
+}
+
+template <class To, class From>
+REGARD_INLINE To bits_as(const From& value) {
+  static_assert(sizeof(To) == sizeof(From));
+  return read<To>(&value);
+}
+
+template <class T>
+constexpr T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+constexpr T larger(T a, T b) {
+  return a > b ? a : b;
+}
+constexpr size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
+
+template <class T>
+REGARD_INLINE T* row(Rows<T> rows, size_t index) {
+  return rows.data + index * rows.stride;
+}
+
+}  // namespace
+}  // namespace regard
+
+#include REGARD_SIMD_HEADER
+
+namespace regard {
+namespace {
+
+// The address is an integer because it may lie past the end of an array.
+REGARD_INLINE void prefetch([[maybe_unused]] uintptr_t address) {
+#if defined(__GNUC__)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+#endif
+}
+
+// A row may end at a page boundary, so its last lanes never touch a whole vector.
+template <class T>
+REGARD_INLINE Floats load(const T* p, size_t count) {
+  if (count >= lanes) return load(p);
+  T padded[lanes] = {};
+  std::memcpy(padded, p, count * sizeof(T));
+  return load(padded);
+}
+
+REGARD_INLINE void store(float* p, Floats a, size_t count) {
+  if (count >= lanes) return store(p, a);
+  float padded[lanes];
+  store(padded, a);
+  std::memcpy(p, padded, count * sizeof(float));
+}
+
+// Calls body(offset, lanes in use) along a row. In all but the last call the count is a constant.
+template <class Body>
+REGARD_INLINE void for_each_vector(size_t count, Body body) {
+  size_t i = 0;
+  for (; i + lanes <= count; i += lanes) body(i, lanes);
+  if (i < count) body(i, count - i);
+}
+
+template <size_t N>
+struct Constant {
+  static constexpr size_t value = N;
+};
+
+// Calls body(Constant<count>) for a count from 1 to Most, so that a tile's size is known when compiling.
+template <size_t Most, class Body>
+REGARD_INLINE void with_constant(size_t count, Body body) {
+  if constexpr (Most > 1) {
+    if (count < Most) return with_constant<Most - 1>(count, body);
+  }
+  body(Constant<Most>{});
+}
+
+REGARD_INLINE Floats zeros() { return splat(0.0f); }
+REGARD_INLINE Floats abs(Floats a) { return as_floats(as_ints(a) & splat_ints(0x7FFFFFFF)); }
+
+REGARD_INLINE float sum(Floats a) {
+  float sums[4];
+  store_sums(sums, a, a, a, a);
+  return sums[0];
+}
+
+// Adding 1.5 · 2^23 leaves the nearest integer in a float's low bits.
+constexpr float rounder = 12582912.0f;
+REGARD_INLINE Ints round_to_ints(Floats a) { return as_ints(a + splat(rounder)) + splat_ints(-0x4B400000); }
+
+// To the nearest, ties to even.
+REGARD_INLINE Bfloat16 round_to_bfloat16(float x) {
+  const uint32_t bits = bits_as<uint32_t>(x);
+  return static_cast<Bfloat16>(x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+}  // namespace
+}  // namespace regard

@@ -1,0 +1,109 @@
+#include "matrix.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+
+#include "variants.h"
+
+namespace regard {
+namespace {
+
+constexpr size_t max_side = size_t{1} << 24;
+constexpr size_t max_block = 8192;
+
+size_t value_bytes(Precision precision) {
+  return precision == Precision::int8 ? 1 : precision == Precision::bfloat16 ? 2 : 4;
+}
+
+// Where an output's four bytes lie in the first line of a block.
+size_t first_word(const Layout& layout, size_t output, size_t block) {
+  const size_t strip = (output / panel_outputs * layout.blocks + block) * (panel_outputs / strip_outputs) +
+                       output % panel_outputs / strip_outputs;
+  return strip * layout.strip_bytes + output % strip_outputs * 4;
+}
+
+// Without a dot-product instruction, four products of a byte (up to 255) and a weight are summed in 16 bits:
+// inputs 0, 1, 4 and 5 of every eight, and 2, 3, 6 and 7. That is exact as long as the positive weights among
+// the four add up to at most 128, and the negative ones likewise. Rounding adds at most 2 to such a sum.
+float int8_scale(const float* w, size_t block) {
+  double most = 1e-30;
+  for (size_t eight = 0; eight < block; eight += 8) {
+    for (const float* four : {w + eight, w + eight + 2}) {
+      double sum = 0, magnitude = 0;
+      for (const double value : {four[0], four[1], four[4], four[5]})
+        sum += value, magnitude += std::abs(value);
+      if (!std::isfinite(sum)) throw std::invalid_argument("weights must be finite");
+      most = std::max(most, (magnitude + std::abs(sum)) / 2);
+    }
+  }
+  return float(most / 126);
+}
+
+}  // namespace
+
+Format::Format(Precision precision, size_t outputs, size_t inputs, size_t block) : precision(precision) {
+  if (outputs < 1 || outputs > max_side || inputs < 1 || inputs > max_side)
+    throw std::invalid_argument("a matrix must have from 1 to 16,777,216 rows and columns");
+  if (block < 16 || block > max_block || block % 16 != 0)
+    throw std::invalid_argument("block must be a multiple of 16, up to 8192");
+  const size_t lines = block * value_bytes(precision) / 4 + (precision == Precision::int8 ? 2 : 0);
+  layout = {outputs, inputs, block, (inputs + block - 1) / block, lines * line_bytes};
+}
+
+void pack_output(const Format& format, const float* weights, size_t output, char* packed) {
+  const Layout& layout = format.layout;
+  float values[max_block];
+  union {
+    int8_t int8[max_block + 8];
+    Bfloat16 bfloat16[max_block];
+  } narrow;
+  for (size_t b = 0; b < layout.blocks; ++b) {
+    const size_t count = std::min(layout.block, layout.inputs - b * layout.block);
+    std::fill(std::copy_n(weights + b * layout.block, count, values), values + layout.block, 0.0f);
+
+    if (format.precision == Precision::bfloat16) {
+      variants().front().kernels->to_bfloat16(values, layout.block, narrow.bfloat16);
+    } else if (format.precision == Precision::int8) {
+      const float scale = int8_scale(values, layout.block);
+      int32_t offset = 0;
+      for (size_t i = 0; i < layout.block; ++i) {
+        narrow.int8[i] = int8_t(values[i] / scale + std::copysign(0.5f, values[i]));
+        offset -= 128 * narrow.int8[i];
+      }
+      std::memcpy(narrow.int8 + layout.block, &offset, 4);
+      std::memcpy(narrow.int8 + layout.block + 4, &scale, 4);
+    }
+
+    const char* words = format.precision == Precision::float32 ? reinterpret_cast<const char*>(values)
+                                                               : reinterpret_cast<const char*>(&narrow);
+    char* first = packed + first_word(layout, output, b);
+    for (size_t line = 0; line < layout.strip_bytes / line_bytes; ++line)
+      std::memcpy(first + line * line_bytes, words + 4 * line, 4);
+  }
+}
+
+void unpack_output(const Format& format, const char* packed, size_t output, float* weights) {
+  const Layout& layout = format.layout;
+  for (size_t b = 0; b < layout.blocks; ++b, weights += layout.block) {
+    const char* first = packed + first_word(layout, output, b);
+    const size_t count = std::min(layout.block, layout.inputs - b * layout.block);
+    if (format.precision == Precision::int8) {
+      float scale;
+      std::memcpy(&scale, first + layout.strip_bytes - line_bytes, 4);
+      for (size_t i = 0; i < count; ++i) weights[i] = scale * int8_t(first[i / 4 * line_bytes + i % 4]);
+    } else if (format.precision == Precision::bfloat16) {
+      for (size_t i = 0; i < count; ++i) {
+        uint32_t pair;
+        std::memcpy(&pair, first + i / 2 * line_bytes, 4);
+        pair = i % 2 ? pair & 0xFFFF0000 : pair << 16;
+        std::memcpy(weights + i, &pair, 4);
+      }
+    } else {
+      for (size_t i = 0; i < count; ++i) std::memcpy(weights + i, first + i * line_bytes, 4);
+    }
+  }
+}
+
+}  // namespace regard

@@ -1,0 +1,220 @@
+#include "operations.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace regard {
+namespace {
+
+// Below this many values, handing rows to another core costs more than it saves.
+constexpr size_t values_per_task = 8192;
+
+size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
+
+// The volatile read keeps the value that was checked and the value that is used the same.
+size_t checked(const int32_t* index, size_t end, const char* name) {
+  const int32_t value = *static_cast<const volatile int32_t*>(index);
+  if (value < 0 || size_t(value) >= end)
+    throw std::out_of_range(std::string(name) + " holds " + std::to_string(value) +
+                            ", which is out of range");
+  return size_t(value);
+}
+
+// Aligned working memory that a thread keeps between tasks.
+class Scratch {
+ public:
+  template <class T>
+  T* get(size_t count) {
+    const size_t lines = ceil_div(count * sizeof(T), line_bytes) + 1;
+    if (lines_.size() < lines) lines_ = std::vector<Line>(lines);
+    return reinterpret_cast<T*>(lines_.data());
+  }
+
+ private:
+  struct alignas(line_bytes) Line {
+    char bytes[line_bytes];
+  };
+  std::vector<Line> lines_;
+};
+thread_local Scratch prepared_scratch, float_scratch, entry_scratch;
+
+// std::function allocates for a large closure, but not for a reference to one.
+template <class Body>
+void for_each_task(const Context& context, size_t tasks, const Body& body) {
+  context.parallel.run(tasks, std::cref(body));
+}
+
+template <class Body>
+void for_each_row(const Context& context, size_t width, const Body& body) {
+  const size_t step = std::max<size_t>(1, values_per_task / width);
+  for_each_task(context, ceil_div(context.rows, step), [&](size_t task) {
+    for (size_t row = task * step; row < std::min(context.rows, (task + 1) * step); ++row) body(row);
+  });
+}
+
+PositionBias bias_from(const Input& table, size_t head) {
+  return {table.from(head, 0), ptrdiff_t(table.columns / 2)};
+}
+
+}  // namespace
+
+void EmbedOperation::operator()(const Context& context) const {
+  // A packed row is spread over many cache lines, so it weighs more than its width.
+  for_each_row(context, 4 * out.columns, [&](size_t row) {
+    float* y = out[row];
+    unpack_output(format, weights, checked(tokens[row], format.layout.outputs, "tokens"), y);
+    for (size_t i = 0; i < out.columns; ++i) y[i] *= scale;
+    if (!position_table) return;
+    const float* position = position_table[checked(positions[row], position_table.rows, "positions")];
+    for (size_t i = 0; i < out.columns; ++i) y[i] += position[i];
+  });
+}
+
+void NormOperation::operator()(const Context& context) const {
+  for_each_row(context, x.columns, [&](size_t row) {
+    context.kernels.norm(x[row], weight.data, bias.data, center, eps, x.columns, out[row]);
+  });
+}
+
+void MatmulOperation::operator()(const Context& context) const {
+  const MatmulKernels& kernels = context.kernels.matmul[static_cast<int>(format.precision)];
+  const Layout& layout = format.layout;
+  const size_t rows = context.rows;
+
+  const Prepared prepared{
+      prepared_scratch.get<char>(layout.blocks * rows * kernels.entry_bytes(layout.block)), rows};
+  for_each_row(context, x.columns, [&](size_t row) { kernels.prepare(layout, x[row], row, prepared); });
+
+  const Matmul matmul{
+      layout, weights, prepared, bias.data, activation, gate.from(0, 0), residual.from(0, 0), out.from(0, 0)};
+  // Runs of rows are about equal, and a multiple of the int8 tile's height.
+  const size_t step = ceil_div(ceil_div(rows, ceil_div(rows, max_task_rows)), 4) * 4;
+  const size_t runs = ceil_div(rows, step);
+  for_each_task(context, format.panels() * runs, [&](size_t task) {
+    const size_t first = task % runs * step;
+    kernels.multiply(matmul, task / runs, first, std::min(step, rows - first));
+  });
+}
+
+void AttentionOperation::operator()(const Context& context) const {
+  struct Part {
+    size_t first_query, queries, first_key, keys, offset;
+  };
+  std::vector<Part> parts;
+  for (size_t i = 0; i < spans.rows; ++i) {
+    Part part{};
+    part.first_query = checked(spans[i], context.rows + 1, "spans");
+    part.queries = checked(spans[i] + 1, context.rows + 1 - part.first_query, "spans");
+    part.first_key = checked(spans[i] + 2, k.rows + 1, "spans");
+    part.keys = checked(spans[i] + 3, k.rows + 1 - part.first_key, "spans");
+    for (; part.offset < part.queries; part.offset += task_queries) parts.push_back(part);
+  }
+
+  const size_t width = q.columns / heads;
+  for_each_task(context, parts.size() * heads, [&](size_t task) {
+    const Part& part = parts[task / heads];
+    const size_t head = task % heads, column = head * width;
+    const size_t first_key = part.keys > 0 ? part.first_key : 0;
+    const Attention attention{q.from(part.first_query, column),
+                              k.from(first_key, column),
+                              v.from(first_key, column),
+                              out.from(part.first_query, column),
+                              part.queries,
+                              part.keys,
+                              width,
+                              scale,
+                              causal,
+                              bias_from(bias, head)};
+    context.kernels.attend(attention, part.offset,
+                           float_scratch.get<float>(attention_scratch_per_width * width));
+  });
+}
+
+void StoreOperation::operator()(const Context& context) const {
+  for_each_row(context, x.columns, [&](size_t row) {
+    const size_t slot = checked(slots[row], cache.slots(), "slots");
+    if (cache.float32) {
+      std::memmove(cache.float32[slot], x[row], x.columns * sizeof(float));
+    } else {
+      context.kernels.to_bfloat16(x[row], x.columns, cache.bfloat16[slot]);
+    }
+  });
+}
+
+void CachedAttentionOperation::operator()(const Context& context) const {
+  const auto attend =
+      cache.float32 ? context.kernels.attend_cached_float32 : context.kernels.attend_cached_bfloat16;
+  // Heads are independent, so sharing them out when rows are few changes no result.
+  const size_t parts = std::min(heads, ceil_div(context.parallel.threads(), context.rows));
+  for_each_task(context, context.rows * parts, [&](size_t task) {
+    const size_t row = task / parts, part = task % parts;
+    const size_t keys = checked(lengths[row], slots.columns + 1, "lengths");
+
+    const size_t padded = (ceil_div(keys, cached_group) + 1) * cached_group;
+    const void** entries = entry_scratch.get<const void*>(padded);
+    for (size_t j = 0; j < keys; ++j) {
+      const size_t slot = checked(slots[row] + j, cache.slots(), "slots");
+      entries[j] = cache.float32 ? static_cast<const void*>(cache.float32[slot]) : cache.bfloat16[slot];
+    }
+    if (keys > 0) std::fill(entries + keys, entries + padded, entries[keys - 1]);
+
+    const size_t stride = ceil_div(keys, 16) * 16;
+    const CachedAttention attention{q[row],
+                                    entries,
+                                    out[row],
+                                    float_scratch.get<float>(heads * stride),
+                                    stride,
+                                    keys,
+                                    heads,
+                                    q.columns / heads,
+                                    part * heads / parts,
+                                    (part + 1) * heads / parts,
+                                    scale,
+                                    bias_from(bias, 0)};
+    attend(attention);
+
+    if (!weights) return;
+    for (size_t h = attention.first_head; h < attention.last_head; ++h) {
+      float* first = weights[row] + h * slots.columns;
+      std::fill(std::copy_n(attention.weights + h * stride, keys, first), first + slots.columns, 0.0f);
+    }
+  });
+}
+
+void TopKOperation::operator()(const Context& context) const {
+  const size_t count = logits.columns, k = tokens.columns;
+  for_each_row(context, count, [&](size_t row) {
+    float* x = logits[row];
+    // Banned logits are hidden for the passes that must not see them, and put back afterwards.
+    std::vector<std::pair<size_t, float>> hidden;
+    for (size_t i = 0; i < banned.columns; ++i) {
+      if (banned[row][i] == -1) continue;
+      const size_t token = checked(banned[row] + i, count, "banned");
+      hidden.emplace_back(token, x[token]);
+    }
+    const auto restore = [&] {
+      for (const auto& [token, logit] : hidden) x[token] = logit;
+    };
+    for (const auto& entry : hidden) x[entry.first] = -INFINITY;
+
+    context.kernels.top_k(x, count, k, tokens[row], scores[row]);
+    float most = std::max(scores[row][0], -3e38f);
+    if (!renormalize) {
+      restore();
+      for (const auto& entry : hidden) most = std::max(most, entry.second);
+    }
+    // The sum is at least 1, unless everything is banned.
+    const float log_sum = std::log(std::max(context.kernels.sum_exp(x, count, most), 1.0f));
+    restore();
+
+    *normalizers[row] = most + log_sum;
+    for (size_t i = 0; i < k; ++i) scores[row][i] = scores[row][i] - most - log_sum;
+  });
+}
+
+}  // namespace regard

@@ -1,0 +1,105 @@
+// The operations of a program: each divides its work into tasks for the kernels.
+//
+// The bindings have checked that the arrays' shapes agree and that each has `rows` rows. Indices held in
+// arrays can change between runs, so they are checked here, each as it is read.
+#pragma once
+
+#include "kernels/interface.h"
+#include "matrix.h"
+#include "threads.h"
+
+namespace regard {
+
+template <class T>
+struct View {
+  T* data = nullptr;
+  size_t rows = 0, columns = 0, stride = 0;
+
+  explicit operator bool() const { return data != nullptr; }
+  T* operator[](size_t row) const { return data + row * stride; }
+  Rows<T> from(size_t row, size_t column) const { return {data ? (*this)[row] + column : nullptr, stride}; }
+};
+using Input = View<const float>;
+using Output = View<float>;
+using Indices = View<const int32_t>;
+
+// One of the two is set.
+struct Cache {
+  View<float> float32;
+  View<Bfloat16> bfloat16;
+
+  size_t slots() const { return float32.rows + bfloat16.rows; }
+  size_t columns() const { return float32.columns + bfloat16.columns; }
+};
+
+struct Context {
+  const Kernels& kernels;
+  Parallel& parallel;
+  size_t rows;
+};
+
+struct EmbedOperation {
+  Format format;
+  const char* weights;
+  Indices tokens;
+  float scale;
+  Input position_table;
+  Indices positions;
+  Output out;
+  void operator()(const Context&) const;
+};
+
+struct NormOperation {
+  Input x, weight, bias;
+  bool center;
+  float eps;
+  Output out;
+  void operator()(const Context&) const;
+};
+
+struct MatmulOperation {
+  Format format;
+  const char* weights;
+  Input x, bias, gate, residual;
+  Activation activation;
+  Output out;
+  void operator()(const Context&) const;
+};
+
+struct AttentionOperation {
+  Input q, k, v, bias;
+  Indices spans;
+  size_t heads;
+  float scale;
+  bool causal;
+  Output out;
+  void operator()(const Context&) const;
+};
+
+struct StoreOperation {
+  Input x;
+  Indices slots;
+  Cache cache;
+  void operator()(const Context&) const;
+};
+
+struct CachedAttentionOperation {
+  Input q, bias;
+  Cache cache;
+  Indices slots, lengths;
+  size_t heads;
+  float scale;
+  Output out, weights;
+  void operator()(const Context&) const;
+};
+
+struct TopKOperation {
+  Output logits;
+  Indices banned;
+  bool renormalize;
+  View<int32_t> tokens;
+  Output scores, normalizers;
+  void operator()(const Context&) const;
+};
+
+}  // namespace regard

@@ -1,0 +1,187 @@
+#include "threads.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#if !defined(_WIN32)
+#include <pthread.h>
+#endif
+#if REGARD_X86
+#include <emmintrin.h>
+#endif
+
+namespace regard {
+namespace {
+
+using std::size_t;
+
+constexpr size_t max_threads = 1024;
+// Long enough to bridge the Python between two decoding steps; waking a sleeper costs tens of microseconds.
+constexpr std::chrono::milliseconds spin_before_sleep{2};
+
+std::atomic<unsigned> forks{0};
+#if !defined(_WIN32)
+[[maybe_unused]] const int counting_forks = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+#endif
+
+// Spins for a few microseconds, then lets another thread have the core in case there are more than cores.
+template <class Done>
+bool spin_briefly(Done done) {
+  for (int i = 0; i < 256; ++i) {
+    if (done()) return true;
+#if REGARD_X86
+    _mm_pause();
+#elif REGARD_ARM && defined(__GNUC__)
+    __asm__ volatile("isb");
+#endif
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+// One thread's run of tasks. The owner takes them in order, which keeps its reading of the weights
+// sequential; a thread with nothing left takes from the far end.
+class alignas(64) Share {
+ public:
+  void assign(uint64_t first, uint64_t end) { range_.store(first | end << 32, std::memory_order_release); }
+
+  bool take(bool from_front, size_t& task) {
+    uint64_t range = range_.load(std::memory_order_relaxed);
+    while (uint32_t(range) < range >> 32) {
+      const uint64_t rest = from_front ? range + 1 : range - (uint64_t{1} << 32);
+      if (range_.compare_exchange_weak(range, rest, std::memory_order_acquire, std::memory_order_relaxed)) {
+        task = from_front ? uint32_t(range) : rest >> 32;
+        return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  std::atomic<uint64_t> range_{0};
+};
+
+}  // namespace
+
+// A loop waits for its tasks, never for a thread, so a worker that is asleep or descheduled delays nothing.
+class ThreadPool::Workers final : public Parallel {
+ public:
+  explicit Workers(size_t threads) : shares_(threads) {
+    try {
+      for (size_t self = 1; self < threads; ++self) workers_.emplace_back([this, self] { serve(self); });
+    } catch (const std::system_error&) {
+      // The system allows no more threads; the others will take their shares.
+    }
+  }
+
+  ~Workers() {
+    stopping_ = true;
+    announce();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  size_t threads() const override { return shares_.size(); }
+
+  void run(size_t tasks, const Body& body) override {
+    if (tasks <= 1 || workers_.empty()) {
+      for (size_t task = 0; task < tasks; ++task) body(task);
+      return;
+    }
+    if (tasks > UINT32_MAX) throw std::length_error("too many tasks for one loop");
+    const std::lock_guard<std::mutex> turn(turn_);
+    body_ = &body;
+    unfinished_.store(tasks, std::memory_order_relaxed);
+    const size_t count = shares_.size();
+    const auto boundary = [&](uint64_t i) { return (i * tasks + count - 1) / count; };
+    for (size_t i = 0; i < count; ++i) shares_[i].assign(boundary(i), boundary(i + 1));
+    announce();
+    work(0);
+    while (!spin_briefly([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+    }
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+ private:
+  void announce() {
+    ++loops_;
+    if (sleepers_ > 0) {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      wake_.notify_all();
+    }
+  }
+
+  void work(size_t self) {
+    size_t done = 0;
+    for (size_t i = 0; i < shares_.size(); ++i) {
+      Share& share = shares_[(self + i) % shares_.size()];
+      // Holding a task keeps its loop, and so body_, alive.
+      for (size_t task; share.take(i == 0, task); ++done) {
+        try {
+          (*body_)(task);
+        } catch (...) {
+          const std::lock_guard<std::mutex> lock(mutex_);
+          failure_ = std::current_exception();
+        }
+      }
+    }
+    if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
+  }
+
+  void serve(size_t self) {
+    for (uint64_t seen = 0;;) {
+      const auto announced = [&] { return loops_ != seen; };
+      const auto bedtime = std::chrono::steady_clock::now() + spin_before_sleep;
+      while (!spin_briefly(announced)) {
+        if (std::chrono::steady_clock::now() < bedtime) continue;
+        std::unique_lock<std::mutex> lock(mutex_);
+        ++sleepers_;
+        wake_.wait(lock, announced);
+        --sleepers_;
+      }
+      seen = loops_;
+      if (stopping_) return;
+      work(self);
+    }
+  }
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+  std::mutex turn_, mutex_;
+  std::condition_variable wake_;
+  std::exception_ptr failure_;
+  alignas(64) std::atomic<uint64_t> loops_{0};
+  const Body* body_ = nullptr;
+  std::atomic<size_t> sleepers_{0};
+  std::atomic<bool> stopping_{false};
+  alignas(64) std::atomic<size_t> unfinished_{0};
+};
+
+ThreadPool::ThreadPool(size_t threads) : threads_(threads) {
+  if (threads < 1 || threads > max_threads) throw std::invalid_argument("threads must be from 1 to 1024");
+}
+
+ThreadPool::~ThreadPool() { abandon_if_forked(); }
+
+// A child process has none of its parent's threads, and their locks may be held for ever.
+void ThreadPool::abandon_if_forked() {
+  if (forks_at_start_ != forks) static_cast<void>(workers_.release());
+}
+
+Parallel& ThreadPool::parallel() {
+  abandon_if_forked();
+  if (!workers_) {
+    forks_at_start_ = forks;
+    workers_ = std::make_unique<Workers>(threads_);
+  }
+  return *workers_;
+}
+
+}  // namespace regard

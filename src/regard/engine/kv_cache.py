@@ -1,0 +1,90 @@
+"""Keys and values of the rows being decoded."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regard.kernels import aligned_empty
+from regard.protocol import Ids, Rows
+
+_FIRST_SLOTS, _FIRST_POSITIONS = 512, 128
+
+
+class KVCache:
+    """A pool of slots, one a token, and for each row the list of its slots.
+
+    Forking a row copies its list and no key or value, so beams share their source and their common past. A
+    slot is free again once no row lists it. Programs hold these arrays: `version` tells when one was replaced.
+    """
+
+    def __init__(self, layers: int, entry_width: int, dtype: type[np.generic]) -> None:
+        self.entries: list[NDArray[Any]] = [
+            aligned_empty((_FIRST_SLOTS, entry_width), dtype) for _ in range(layers)
+        ]
+        self.slots: Ids = np.zeros((1, _FIRST_POSITIONS), np.int32)
+        self.lengths: Ids = np.zeros(1, np.int32)
+        self.rows = 0
+        self.version = 0
+        self._free = np.arange(_FIRST_SLOTS, dtype=np.int32)
+
+    @property
+    def longest(self) -> int:
+        return int(self.lengths[: self.rows].max(initial=0))
+
+    def join(self, lengths: Ids) -> Ids:
+        """Add rows of these lengths, and return their slots, row after row."""
+        new = self._take(int(lengths.sum()))
+        joined = slice(self.rows, self.rows + len(lengths))
+        self._reserve(joined.stop, int(lengths.max()))
+        self.slots[joined][np.arange(self.slots.shape[1]) < lengths[:, None]] = new
+        self.lengths[joined] = lengths
+        self.rows = joined.stop
+        return new
+
+    def extend(self) -> Ids:
+        """Lengthen every row by one slot, and return those."""
+        new = self._take(self.rows)
+        self._reserve(self.rows, self.longest + 1)
+        self.slots[np.arange(self.rows), self.lengths[: self.rows]] = new
+        self.lengths[: self.rows] += 1
+        return new
+
+    def keep(self, rows: Rows) -> None:
+        longest = self.longest
+        slots, lengths = self.slots[: self.rows, :longest][rows], self.lengths[: self.rows][rows]
+        self._reserve(len(rows), longest)
+        self.rows = len(rows)
+        self.slots[: self.rows, :longest], self.lengths[: self.rows] = slots, lengths
+
+    def _reserve(self, rows: int, positions: int) -> None:
+        more = [
+            (0, 0 if need <= has else 2 * need - has)
+            for need, has in zip((rows, positions), self.slots.shape, strict=True)
+        ]
+        if more != [(0, 0), (0, 0)]:
+            self.slots, self.lengths = np.pad(self.slots, more), np.pad(self.lengths, more[0])
+            self.version += 1
+
+    def _take(self, count: int) -> Ids:
+        if len(self._free) < count:
+            self._collect(count)
+        taken, self._free = self._free[:count], self._free[count:]
+        return taken
+
+    def _collect(self, wanted: int) -> None:
+        """Find the slots that no row lists, and grow if so few are left that we would soon be here again."""
+        listed = self.slots[: self.rows][np.arange(self.slots.shape[1]) < self.lengths[: self.rows, None]]
+        free = np.ones(len(self.entries[0]), np.bool_)
+        free[listed] = False
+        needed = len(free) - np.count_nonzero(free) + wanted
+        if needed * 9 // 8 > len(free):
+            self._grow(int(needed) * 4 // 3)
+            free = np.pad(free, (0, len(self.entries[0]) - len(free)), constant_values=True)
+        self._free = np.flatnonzero(free).astype(np.int32)
+
+    def _grow(self, capacity: int) -> None:
+        for layer, old in enumerate(self.entries):
+            self.entries[layer] = aligned_empty((capacity, old.shape[1]), old.dtype.type)
+            self.entries[layer][: len(old)] = old
+        self.version += 1

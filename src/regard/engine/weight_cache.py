@@ -1,0 +1,81 @@
+"""Packed weights kept on disk, so that every load after the first only maps a file.
+
+A file is its arrays, each on a cache line; then a JSON index; then the index's offset; then a checksum of all
+that came before. It can be deleted at any time.
+"""
+
+import json
+import math
+import mmap
+import os
+import struct
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import platformdirs
+import xxhash
+from numpy.typing import NDArray
+
+from regard.errors import RegardError
+from regard.files import replace_atomically
+from regard.kernels import CACHE_LINE
+
+Arrays = dict[str, NDArray[Any]]
+Build = Callable[[], Iterable[tuple[str, NDArray[Any]]]]
+
+_WORD = struct.Struct("<Q")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("REGARD_CACHE") or platformdirs.user_cache_dir("regard")).expanduser()
+
+
+def load_or_build(name: str, key: str, build: Build) -> Arrays:
+    """The arrays in the file `name` if it is whole and was built for `key`; else build and store them."""
+    path = cache_folder() / name
+    if (arrays := _load(path, key)) is not None:
+        return arrays
+    # If the fault was the checkpoint's and not the cache's, building in memory meets it again.
+    with suppress(OSError, RegardError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replace_atomically(path) as stream:
+            _write(stream, key, build())
+    return _load(path, key) or dict(build())
+
+
+def _write(stream: BinaryIO, key: str, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
+    checksum = xxhash.xxh3_64()
+    index = {}
+    offset = 0
+
+    def put(data: bytes | memoryview) -> int:
+        checksum.update(data)
+        return stream.write(data)
+
+    for name, array in arrays:
+        index[name] = (offset, array.dtype.str, array.shape)
+        offset += put(array.data) + put(bytes(-array.nbytes % CACHE_LINE))
+    put(json.dumps({"key": key, "arrays": index}).encode() + _WORD.pack(offset))
+    stream.write(_WORD.pack(checksum.intdigest()))
+
+
+def _load(path: Path, key: str) -> Arrays | None:
+    try:
+        with path.open("rb") as file:
+            content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        body, (checksum,) = content[: -_WORD.size], _WORD.unpack(content[-_WORD.size :])
+        if xxhash.xxh3_64_intdigest(body) != checksum:
+            return None
+        (index_offset,) = _WORD.unpack(body[-_WORD.size :])
+        index = json.loads(bytes(body[index_offset : -_WORD.size]))
+    except (OSError, ValueError, struct.error):
+        return None
+    if index["key"] != key:
+        return None
+    return {
+        name: np.frombuffer(body, dtype, math.prod(shape), offset).reshape(shape)
+        for name, (offset, dtype, shape) in index["arrays"].items()
+    }

@@ -1,0 +1,24 @@
+"""The typed face of the C++ core. Nothing outside this package imports the extension module."""
+
+from regard.kernels._native import Matrix, Program, ThreadPool, variants
+from regard.kernels.buffers import CACHE_LINE, aligned_empty
+from regard.kernels.cpus import MAX_THREADS, default_threads
+from regard.kernels.isa import choose_variant, instruction_set
+from regard.kernels.packing import LAYOUT_VERSION, PRECISIONS, Packing, Precision
+
+__all__ = [
+    "CACHE_LINE",
+    "LAYOUT_VERSION",
+    "MAX_THREADS",
+    "PRECISIONS",
+    "Matrix",
+    "Packing",
+    "Precision",
+    "Program",
+    "ThreadPool",
+    "aligned_empty",
+    "choose_variant",
+    "default_threads",
+    "instruction_set",
+    "variants",
+]

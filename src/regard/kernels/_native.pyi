@@ -1,0 +1,136 @@
+"""The extension module built from native/.
+
+B is the number of rows of a run, H the heads, D the head width. Arrays are used in place and never converted:
+a wrong type, shape or stride is a ValueError that names the argument, and an index out of range an IndexError.
+The rows of a matrix may lie apart, so slices of columns are fine.
+"""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float32]
+_Indices = NDArray[np.int32]
+_Cache = NDArray[np.float32] | NDArray[np.uint16]  # [slots, 2·H·D]: keys, then values; uint16 holds bfloat16
+_Precision = Literal["int8", "bfloat16", "float32"]
+
+def variants() -> list[str]:
+    """The builds of the kernels that this processor runs, the fastest first."""
+
+def packed_bytes(precision: _Precision, outputs: int, inputs: int, block: int, /) -> int: ...
+def pack(
+    weights: _Floats, precision: _Precision, block: int, out: NDArray[np.uint8], pool: ThreadPool, /
+) -> None: ...
+
+class ThreadPool:
+    """Threads that survive a fork. Callers in several Python threads take turns, a loop at a time."""
+
+    def __init__(self, threads: int, /) -> None: ...
+    @property
+    def threads(self) -> int: ...
+
+class Matrix:
+    def __init__(
+        self, packed: NDArray[np.uint8], precision: _Precision, outputs: int, inputs: int, block: int, /
+    ) -> None: ...
+
+class Program:
+    """A list of operations on fixed arrays. Each method adds one; `run` does them all without the GIL.
+
+    A position `bias` is [H, 2·reach + 1]. Column reach + d is for a key d positions before its query, and
+    greater distances use the nearest end.
+    """
+
+    def __init__(self, variant: str, /) -> None: ...
+    def run(self, pool: ThreadPool, rows: int) -> None:
+        """Work on the first `rows` rows of the arrays. After a run, no operation can be added."""
+
+    def embed(
+        self,
+        table: Matrix,
+        tokens: _Indices,
+        out: _Floats,
+        *,
+        scale: float = 1.0,
+        position_table: _Floats | None = None,
+        positions: _Indices | None = None,
+    ) -> None:
+        """out = table[tokens] * scale + position_table[positions]"""
+
+    def norm(
+        self, x: _Floats, weight: _Floats, bias: _Floats | None, out: _Floats, *, center: bool, eps: float
+    ) -> None:
+        """Layer norm if `center`, else RMS norm. `out` may be `x`."""
+
+    def matmul(
+        self,
+        x: _Floats,
+        matrix: Matrix,
+        out: _Floats,
+        *,
+        bias: _Floats | None = None,
+        activation: Literal["none", "relu", "gelu", "gelu_tanh", "silu"] = "none",
+        gate: _Floats | None = None,
+        residual: _Floats | None = None,
+    ) -> None:
+        """out = activation(x @ matrix.T + bias) * gate + residual, with x rounded to the matrix's precision.
+
+        `out` may be `x`, `gate` or `residual`.
+        """
+
+    def attention(
+        self,
+        q: _Floats,
+        k: _Floats,
+        v: _Floats,
+        spans: _Indices,
+        out: _Floats,
+        *,
+        heads: int,
+        scale: float,
+        causal: bool = False,
+        bias: _Floats | None = None,
+    ) -> None:
+        """softmax(scale · q kᵀ + bias) v for each sequence, on rows of H·D.
+
+        A row of `spans` is (first query, queries, first key, keys). Rows outside the spans, such as padding,
+        are neither read nor written. The last query has the position of the last key. A query that sees no key
+        gets zeros.
+        """
+
+    def store(self, x: _Floats, slots: _Indices, cache: _Cache) -> None:
+        """cache[slots] = x"""
+
+    def cached_attention(
+        self,
+        q: _Floats,
+        cache: _Cache,
+        slots: _Indices,
+        lengths: _Indices,
+        out: _Floats,
+        *,
+        heads: int,
+        scale: float,
+        bias: _Floats | None = None,
+        weights: _Floats | None = None,
+    ) -> None:
+        """Row b's one query attends to cache[slots[b, :lengths[b]]], and has the position of the last.
+
+        With `slots` [B,S], `weights` [B,H·S] receives the attention weights.
+        """
+
+    def top_k(
+        self,
+        logits: _Floats,
+        tokens: _Indices,
+        scores: _Floats,
+        normalizers: _Floats,
+        *,
+        banned: _Indices | None = None,
+        renormalize: bool = False,
+    ) -> None:
+        """Fill `tokens` and `scores` [B,k] with the best of log_softmax(logits) = logits - normalizers.
+
+        `banned` [B,n], padded with -1, are passed over, and with `renormalize` left out of the softmax.
+        """

@@ -1,0 +1,56 @@
+"""What search needs of a model, whichever executor runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int32]
+Rows = NDArray[np.intp]
+
+NO_TOKEN = -1  # pads the rows of `banned` and `named`
+
+
+@dataclass(frozen=True)
+class Step:
+    """What may come next in each of B rows. Scores are log-probabilities."""
+
+    tokens: Ids  # [B,k], the likeliest first; the lower id wins a tie
+    scores: Floats  # [B,k]; -inf once no allowed token is left
+    named_scores: Floats | None = None  # [B,n], banned or not; -inf for NO_TOKEN
+    logits: Floats | None = None  # [B,V], before any ban
+    self_attention: Floats | None = None  # [B,layers,H,longest target], zero past a row's own length
+    cross_attention: Floats | None = None  # [B,layers,H,longest source], likewise
+
+
+class Decoder(Protocol):
+    """Rows being decoded, each at its own position. One caller uses it at a time.
+
+    A row's results depend on its source and its tokens alone, never on the other rows.
+    """
+
+    def join(self, sources: Sequence[Sequence[int]]) -> None:
+        """Add a row for each source, after the present rows."""
+
+    def keep(self, rows: Rows) -> None:
+        """Make row i continue old row rows[i]. Naming a row twice forks it; leaving it out ends it."""
+
+    def step(
+        self,
+        tokens: Ids,
+        *,
+        k: int,
+        banned: Ids | None = None,
+        renormalize: bool = False,
+        named: Ids | None = None,
+        logits: bool = False,
+        attention: bool = False,
+    ) -> Step:
+        """Append tokens [B] to the rows, and score what follows.
+
+        `banned` [B,n] stay out of the top k, and with `renormalize` out of the softmax too. `named` [B,n] are
+        scored wherever they rank.
+        """

@@ -1,0 +1,150 @@
+"""Beam search over a changing set of sentences. One beam is greedy search.
+
+The rules for ending and ranking are those of transformers, so that a checkpoint's settings mean the same here.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regard.protocol import Decoder, Floats, Ids, Rows
+from regard.search.rules import Rules
+from regard.spec import GenerationSettings
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Sequence[int]
+    max_tokens: int  # counting the end token
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]  # without the start and end tokens
+    score: float  # log-probability / length^length_penalty
+    complete: bool  # false if the length limit ended it
+
+
+@dataclass
+class _Sentence:
+    key: int
+    finished: list[Hypothesis] = field(default_factory=list)  # the best first
+
+
+class BeamSearch:
+    """Sentences may be added between any two steps. Each has a row of the decoder for each live beam."""
+
+    def __init__(self, decoder: Decoder, settings: GenerationSettings, beams: int) -> None:
+        self._decoder, self._settings, self._beams = decoder, settings, beams
+        self._rules = Rules(settings)
+        # Enough candidates that `beams` of them go on, even if each beam's best are its end tokens.
+        self._candidates = 1 if beams == 1 else beams * (1 + len(settings.end_tokens))
+        self._sentences: list[_Sentence] = []
+        # By sentence:
+        self._lengths: Rows = np.empty(0, np.intp)  # counting the start token
+        self._limits: Rows = np.empty(0, np.intp)
+        self._worst = np.empty(0)  # the score to beat once `beams` have finished, NaN before
+        # By row. The rows of a sentence lie together, the best first.
+        self._owners: Rows = np.empty(0, np.intp)
+        self._sums = np.empty(0, np.float32)
+        self._history: Ids = np.empty((0, 1), np.int32)
+
+    def __len__(self) -> int:
+        return len(self._sentences)
+
+    def add(self, requests: dict[int, Request]) -> None:
+        count, first = len(requests), len(self._sentences)
+        self._decoder.join([request.source for request in requests.values()])
+        self._sentences += [_Sentence(key) for key in requests]
+        self._lengths = np.append(self._lengths, np.ones(count, np.intp))
+        self._limits = np.append(self._limits, [request.max_tokens for request in requests.values()])
+        self._worst = np.append(self._worst, np.full(count, np.nan))
+        self._owners = np.append(self._owners, np.arange(first, first + count))
+        self._sums = np.append(self._sums, np.zeros(count, np.float32))
+        starts = np.full((count, self._history.shape[1]), self._settings.start_token, np.int32)
+        self._history = np.vstack([self._history, starts])
+
+    def step(self) -> dict[int, list[Hypothesis]]:
+        """Lengthen every beam by a token, and return the hypotheses of the sentences that are now done."""
+        parents, tokens, sums = self._best_candidates()
+        possible = sums > -np.inf
+        ending = (tokens[..., None] == self._settings.end_tokens).any(-1)
+        ending |= (self._lengths >= self._limits)[:, None]
+
+        # A candidate that ends counts only if it would have been one of the beams.
+        for sentence, rank in zip(*np.nonzero((ending & possible)[:, : self._beams]), strict=True):
+            place = sentence, rank
+            self._finish(sentence, parents[place], int(tokens[place]), float(sums[place]))
+
+        going = possible & ~ending
+        going &= going.cumsum(1) <= self._beams
+        going[self._settled(np.where(going, sums, -np.inf).max(1))] = False
+        self._advance(parents[going], tokens[going], sums[going])
+        return self._retire(going.any(1))
+
+    def _best_candidates(self) -> tuple[Rows, Ids, Floats]:
+        """For each sentence, the best continuations of any of its beams: their rows, tokens and sums."""
+        owners, width = self._owners, self._candidates
+        rows, lengths = np.arange(len(owners)), self._lengths[owners]
+        step = self._decoder.step(
+            self._history[rows, lengths - 1],
+            k=width,
+            banned=self._rules.banned(self._history, lengths),
+            renormalize=self._settings.renormalize,
+        )
+        tokens, scores = self._rules.force(step, lengths, self._limits[owners])
+        sums = self._sums[:, None] + scores
+        if len(rows) == len(self):
+            return rows[:, None].repeat(width, 1), tokens, sums
+
+        first_rows = owners.searchsorted(np.arange(len(self)))
+        by_sentence = np.full((len(self), self._beams, width), -np.inf, np.float32)
+        by_sentence[owners, rows - first_rows[owners]] = sums
+        # A sentence's first beam alone has `width` candidates, so a stable sort never reaches an absent beam.
+        order = np.argsort(-by_sentence.reshape(len(self), -1), axis=1, kind="stable")[:, :width]
+        parents, ranks = first_rows[:, None] + order // width, order % width
+        return parents, tokens[parents, ranks], sums[parents, ranks]
+
+    def _finish(self, index: int, row: int, token: int, total: float) -> None:
+        settings, length = self._settings, int(self._lengths[index])
+        tokens = self._history[row, 1:length].tolist()
+        ended = token in settings.end_tokens
+        forced = settings.forced_last is not None and length >= self._limits[index]
+        score = total / length**settings.length_penalty
+        finished = self._sentences[index].finished
+        finished.append(Hypothesis(tokens if ended else [*tokens, token], score, ended and not forced))
+        finished.sort(key=lambda hypothesis: -hypothesis.score)
+        del finished[self._beams :]
+        if len(finished) == self._beams:
+            self._worst[index] = finished[-1].score
+
+    def _settled(self, best_live_sums: Floats) -> NDArray[np.bool_]:
+        """The sentences that have all their hypotheses, and no live beam that is likely to beat one."""
+        stopping, penalty = self._settings.early_stopping, self._settings.length_penalty
+        if stopping is True:
+            return ~np.isnan(self._worst)
+        lengths = self._limits if stopping == "never" and penalty > 0 else self._lengths
+        return best_live_sums / lengths ** float(penalty) <= self._worst
+
+    def _advance(self, parents: Rows, tokens: Ids, sums: Floats) -> None:
+        self._decoder.keep(parents)
+        self._owners, self._sums = self._owners[parents], sums
+        places = self._lengths[self._owners]
+        longest = int(places.max(initial=0))
+        history = np.zeros((len(parents), longest + 1), np.int32)
+        history[:, :longest] = self._history[parents, :longest]
+        history[np.arange(len(parents)), places] = tokens
+        self._history = history
+        self._lengths += 1
+
+    def _retire(self, live: NDArray[np.bool_]) -> dict[int, list[Hypothesis]]:
+        if live.all():
+            return {}
+        done = {sentence.key: sentence.finished for sentence in compress(self._sentences, ~live)}
+        self._sentences = list(compress(self._sentences, live))
+        self._lengths, self._limits, self._worst = self._lengths[live], self._limits[live], self._worst[live]
+        self._owners = (live.cumsum() - 1)[self._owners]
+        return done
