@@ -106,10 +106,8 @@ class Stack:
         self._linear(program, f"layers.{layer}.cross_attention.key_value", encoded, out)
 
     def describe_logits(self, program: Program, states: Floats, out: Floats) -> None:
-        name = "embedding.weight" if self._config.tied_output else "output.weight"
-        program.matmul(
-            states, self._weights.matrices[name], out, bias=self._weights.arrays.get("output.bias")
-        )
+        weights = self._weights
+        program.matmul(states, weights.matrices["output.weight"], out, bias=weights.arrays.get("output.bias"))
 
     def _linear(
         self,
