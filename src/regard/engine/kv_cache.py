@@ -15,7 +15,7 @@ class KVCache:
     """A pool of slots, one a token, and for each row the list of its slots.
 
     Forking a row copies its list and no key or value, so beams share their source and their common past. A
-    slot is free again once no row lists it. Programs hold these arrays: `version` tells when one was replaced.
+    slot is free again once no row lists it. Programs hold these arrays: `version` tells of a new one.
     """
 
     def __init__(self, layers: int, entry_width: int, dtype: type[np.generic]) -> None:

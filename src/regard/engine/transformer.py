@@ -1,7 +1,7 @@
 """The Transformer, written once as a list of operations.
 
-Only the keys and values that attention reads differ between whole sequences and a decoding step, so the caller
-supplies attention.
+Only the keys and values that attention reads differ between whole sequences and a decoding step, so the
+caller supplies attention.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """The extension module built from native/.
 
-B is the number of rows of a run, H the heads, D the head width. Arrays are used in place and never converted:
-a wrong type, shape or stride is a ValueError that names the argument, and an index out of range an IndexError.
+B is the number of rows of a run, H the heads, D the head width. Arrays are used in place, never converted:
+a wrong type, shape or stride is a ValueError that names the argument; an index out of range is an IndexError.
 The rows of a matrix may lie apart, so slices of columns are fine.
 """
 
@@ -95,8 +95,8 @@ class Program:
         """softmax(scale · q kᵀ + bias) v for each sequence, on rows of H·D.
 
         A row of `spans` is (first query, queries, first key, keys). Rows outside the spans, such as padding,
-        are neither read nor written. The last query has the position of the last key. A query that sees no key
-        gets zeros.
+        are neither read nor written. The last query has the position of the last key. A query that sees
+        no key gets zeros.
         """
 
     def store(self, x: _Floats, slots: _Indices, cache: _Cache) -> None:

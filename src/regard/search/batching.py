@@ -11,7 +11,7 @@ _TOKENS_PER_PLACE = 48
 def search(
     beam_search: BeamSearch, requests: Sequence[Request], batch_size: int
 ) -> Iterator[tuple[int, list[Hypothesis]]]:
-    """Yield each request's index and hypotheses as it finishes. Waiting sentences take the places that free up.
+    """Yield each request's index and hypotheses as it finishes. Waiting sentences fill the freed places.
 
     The longest go first, so that the batch does not end on one long sentence alone.
     """

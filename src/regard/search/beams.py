@@ -1,6 +1,6 @@
 """Beam search over a changing set of sentences. One beam is greedy search.
 
-The rules for ending and ranking are those of transformers, so that a checkpoint's settings mean the same here.
+The rules for ending and ranking are those of transformers, so a checkpoint's settings mean the same here.
 """
 
 from collections.abc import Sequence

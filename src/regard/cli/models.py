@@ -1,0 +1,72 @@
+"""regard download and regard info"""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import regard
+from regard.cli import flags
+from regard.cli.console import progress_bars, show, show_json
+from regard.errors import RegardError
+
+
+def download(
+    models: Annotated[list[str] | None, Argument(metavar="MODEL", help="Hub names.")] = None,
+    source: flags.Source = None,
+    target: flags.Target = None,
+    directory: Annotated[
+        Path | None, Option("--dir", metavar="DIR", help="Also leave a copy in DIR/owner/name.")
+    ] = None,
+) -> None:
+    """Download or update models, to use them with no network.
+
+    \b
+    Example:
+      regard download --from en --to de --dir models
+    """
+    from regard import spec
+
+    names = list(models or [])
+    if (source is None) != (target is None) or not (names or source):
+        raise RegardError("name a model, or the languages with both --from and --to")
+    if source is not None and target is not None:
+        names += [spec.default_translation_model(source, language) for language in target.split(",")]
+    for name in dict.fromkeys(names):
+        with progress_bars() as bars:
+            folder = spec.download(name, directory, bars)
+        show(str(folder))
+
+
+def info(
+    model: Annotated[str | None, Argument(metavar="MODEL", help="A hub name or a folder.")] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Show the instruction set and threads in use, and what a model is.
+
+    \b
+    Example:
+      regard info google-t5/t5-small
+    """
+    from regard.spec import open_checkpoint
+    from regard.tasks.facts import machine_facts, model_facts
+
+    facts = {"version": regard.__version__, **machine_facts()}
+    if model is not None:
+        with progress_bars() as bars:
+            facts |= model_facts(open_checkpoint(model, bars))
+    if as_json:
+        show_json(facts)
+    else:
+        show("\n".join(_outline(facts, "")))
+
+
+def _outline(facts: Mapping[str, object], indent: str) -> Iterator[str]:
+    for name, value in facts.items():
+        label = f"{indent}{name.replace('_', ' ')}:"
+        if isinstance(value, dict):
+            yield label
+            yield from _outline(value, indent + "  ")
+        else:
+            yield f"{label:<20}{(', '.join(value) or 'none') if isinstance(value, list) else value}"

@@ -1,0 +1,1 @@
+"""Whole jobs: text in, text out."""

@@ -1,0 +1,30 @@
+"""Facts about this installation and about a model."""
+
+import math
+from dataclasses import asdict
+
+from regard.engine import cache_folder
+from regard.kernels import choose_variant, default_threads, instruction_set, variants
+from regard.spec import Checkpoint
+
+
+def machine_facts() -> dict[str, object]:
+    variant = choose_variant()
+    return {
+        "isa": instruction_set(variant),
+        "kernels": variant,
+        "available_kernels": variants(),
+        "threads": default_threads(),
+        "weight_cache": str(cache_folder()),
+    }
+
+
+def model_facts(checkpoint: Checkpoint) -> dict[str, object]:
+    return {
+        "model": checkpoint.name,
+        "folder": str(checkpoint.folder),
+        "family": checkpoint.family,
+        "parameters": sum(map(math.prod, checkpoint.config.weight_shapes().values())),
+        "language_pairs": [f"{source}-{target}" for source, target in checkpoint.language_pairs],
+        "config": asdict(checkpoint.config),
+    }

@@ -1,0 +1,45 @@
+"""The settings that a caller gives, checked in one place."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from types import UnionType
+
+from regard.errors import RegardError
+
+DEFAULT_BEAMS = 4
+MAX_BEAMS = 64
+
+
+def require_type(name: str, value: object, kind: type | UnionType, described: str) -> None:
+    if not isinstance(value, kind):
+        raise RegardError(f"{name} must be {described}, not {type(value).__name__}")
+
+
+def whole_number(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise RegardError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """None leaves a setting to the checkpoint, and `max_tokens` to the length of the source."""
+
+    beams: int = DEFAULT_BEAMS
+    n_best: int = 1
+    raw: bool = False
+    length_penalty: float | None = None
+    no_repeat_ngram: int | None = None
+    max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        whole_number("beams", self.beams, 1, MAX_BEAMS)
+        if whole_number("n-best", self.n_best, 1, MAX_BEAMS) > self.beams:
+            raise RegardError(f"the {self.n_best} best need at least {self.n_best} beams, not {self.beams}")
+        penalty: object = self.length_penalty
+        if penalty is not None and not (isinstance(penalty, Real) and abs(float(penalty)) <= 10):
+            raise RegardError(f"the length penalty must be a number from -10 to 10, not {penalty!r}")
+        if self.no_repeat_ngram is not None:
+            whole_number("the no-repeat n-gram size", self.no_repeat_ngram, 0)
+        if self.max_tokens is not None:
+            whole_number("max tokens", self.max_tokens, 1, 16384)

@@ -1,0 +1,117 @@
+"""From texts to their translations: pieces, ids, search and back."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from regard.engine import EngineDecoder
+from regard.errors import RegardError
+from regard.files import StrPath
+from regard.search import BeamSearch, Hypothesis, search
+from regard.spec import DownloadProgress, GenerationSettings, default_translation_model, open_checkpoint
+from regard.tasks.loading import EngineOptions
+from regard.tasks.options import SearchOptions, require_type
+from regard.tasks.pieces import Piece, Pieces
+from regard.tasks.results import Translation
+
+# Texts are tokenised, sorted and searched a window at a time, so memory stays flat and results come early.
+# A window holds a few batches at least; the batch runs part empty only for the last steps of each.
+_WINDOW_CHARACTERS, _SENTENCE_CHARACTERS = 48 * 1024, 256
+
+
+class Pipeline:
+    """A model loaded for one language pair. It keeps nothing between runs."""
+
+    def __init__(
+        self,
+        model: StrPath | None,
+        source: str | None,
+        target: str | None,
+        prefix: str | None,
+        engine: EngineOptions,
+        progress: DownloadProgress | None,
+    ) -> None:
+        require_type("model", model, str | os.PathLike | None, "a name or a path")
+        for name, value in (("source", source), ("target", target), ("prefix", prefix)):
+            require_type(name, value, str | None, "a string")
+        if model is None:
+            if source is None or target is None:
+                raise RegardError("name the languages with --from and --to, or a model with -m")
+            model = default_translation_model(source, target)
+        checkpoint = open_checkpoint(model, progress)
+        self.task = checkpoint.translation(source, target, prefix)
+        self._tokenizer = checkpoint.tokenizer
+        self._engine, self._model = engine, engine.load(checkpoint)
+        self.notices = [
+            f"{checkpoint.name}: its generation setting {name} is not applied"
+            for name in self.task.generation.ignored
+        ]
+
+    def run(
+        self,
+        texts: Iterable[tuple[str, str]],
+        options: SearchOptions,
+        progress: Callable[[float], None] | None = None,
+    ) -> Iterator[list[Translation]]:
+        """Translate (place, text) pairs, in order and a window at a time. Errors name the place.
+
+        `progress` is called with each further number of characters that is done.
+        """
+        beam_search = BeamSearch(EngineDecoder(self._model), self._generation(options), options.beams)
+        batch_size = self._engine.sentences_at_once(options.beams)
+        for window in _windows(texts, max(_WINDOW_CHARACTERS, batch_size * _SENTENCE_CHARACTERS)):
+            yield self._translate(window, options, beam_search, batch_size, progress)
+
+    def _translate(
+        self,
+        texts: list[tuple[str, str]],
+        options: SearchOptions,
+        beam_search: BeamSearch,
+        batch_size: int,
+        progress: Callable[[float], None] | None,
+    ) -> list[Translation]:
+        cutter = Pieces(self._tokenizer, self._model.config.max_positions, self.task, options)
+        pieces: list[list[Piece]] = []
+        for place, text in texts:
+            try:
+                pieces.append(cutter.cut(text))
+            except RegardError as error:
+                raise RegardError(f"{place}: {error}") from None
+
+        requests = [piece.request for group in pieces for piece in group]
+        found: list[list[Hypothesis]] = [[]] * len(requests)
+        characters = sum(len(text) + 1 for _, text in texts)
+        tokens = sum(len(request.source) for request in requests)
+        for index, hypotheses in search(beam_search, requests, batch_size):
+            if not hypotheses:
+                raise RegardError(f"{self._model.name}: the generation settings ban every token")
+            found[index] = hypotheses[: options.n_best]
+            if progress:
+                progress(characters * len(requests[index].source) / tokens)
+
+        in_order = iter(found)
+        return [
+            cutter.join(text, group, [next(in_order) for _ in group])
+            for (_, text), group in zip(texts, pieces, strict=True)
+        ]
+
+    def _generation(self, options: SearchOptions) -> GenerationSettings:
+        settings = self.task.generation
+        if options.length_penalty is not None:
+            settings = replace(settings, length_penalty=float(options.length_penalty))
+        if options.no_repeat_ngram is not None:
+            settings = replace(settings, no_repeat_ngram=options.no_repeat_ngram)
+        return settings
+
+
+def _windows(texts: Iterable[tuple[str, str]], characters: int) -> Iterator[list[tuple[str, str]]]:
+    window: list[tuple[str, str]] = []
+    size = 0
+    for place, text in texts:
+        window.append((place, text))
+        size += len(text) + 1
+        if size >= characters:
+            yield window
+            window, size = [], 0
+    if window:
+        yield window
