@@ -1,0 +1,71 @@
+"""What each kernel computes, in plain NumPy and float64."""
+
+import math
+
+import numpy as np
+
+ACTIVATIONS = {
+    "none": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
+    "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
+    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
+}
+
+
+def round_to_bfloat16(x):
+    """To eight significant bits, ties to even."""
+    fraction, exponent = np.frexp(np.float64(x))
+    return np.ldexp(np.rint(fraction * 256), exponent - 8)
+
+
+def bfloat16_bits(x):
+    return np.uint16(np.float32(round_to_bfloat16(x)).view(np.uint32) >> 16)
+
+
+def round_to_int8(x, block):
+    """Each block of a row to whole steps of 1/127 of its largest value. float32 decides the close calls."""
+    rounded = []
+    for part in np.split(x, range(block, x.shape[1], block), axis=1):
+        step = np.maximum(abs(part).max(1, keepdims=True), np.float32(1e-30)) / np.float32(127)
+        rounded.append(np.rint(part * (1 / step)) * np.float64(step))
+    return np.hstack(rounded)
+
+
+def round_activations(x, packing):
+    if packing.precision == "int8":
+        return round_to_int8(x, packing.block)
+    return round_to_bfloat16(x) if packing.precision == "bfloat16" else np.float64(x)
+
+
+def norm(x, weight, bias, center, eps):
+    x = np.float64(x)
+    if center:
+        x = x - x.mean(1, keepdims=True)
+    return x / np.sqrt((x**2).mean(1, keepdims=True) + eps) * weight + (0 if bias is None else bias)
+
+
+def attention(q, k, v, heads, scale, causal=False, bias=None):
+    """q [T,H·D], k and v [S,H·D] -> the result [T,H·D] and the weights [H,T,S]."""
+    distance = np.arange(len(k) - len(q), len(k))[:, None] - np.arange(len(k))
+    q, k, v = (np.stack(np.split(np.float64(x), heads, axis=1)) for x in (q, k, v))
+    scores = scale * q @ k.swapaxes(1, 2)
+    if bias is not None:
+        reach = bias.shape[1] // 2
+        scores += bias[:, reach + distance.clip(-reach, reach)]
+    if causal:
+        scores[:, distance < 0] = -np.inf
+    # A query that sees no key has a total of zero, and keeps weights of zero.
+    weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-1e300))
+    weights /= np.maximum(weights.sum(-1, keepdims=True), 1)
+    return np.hstack(list(weights @ v)), weights
+
+
+def top_k(logits, k, banned=None, renormalize=False):
+    """logits [B,V] -> tokens and scores [B,k], the first of equals first, and normalizers [B]."""
+    allowed = np.float64(logits)
+    for row, tokens in enumerate([] if banned is None else banned):
+        allowed[row, tokens[tokens >= 0]] = -np.inf
+    normalizers = np.logaddexp.reduce(allowed if renormalize else np.float64(logits), axis=1)
+    tokens = np.argsort(-allowed, axis=1, kind="stable")[:, :k]
+    return tokens, np.take_along_axis(allowed, tokens, 1) - normalizers[:, None], normalizers

@@ -1,0 +1,76 @@
+"""Storing keys and values, and one token's attention over them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from regard.kernels import ThreadPool
+
+from . import reference
+from .runner import blank
+
+
+@pytest.fixture(params=[np.float32, reference.bfloat16_bits], ids=["float32", "bfloat16"])
+def stored(request):
+    """Turns values into the form that the cache holds."""
+    return request.param
+
+
+@pytest.mark.parametrize("width", [1, 9, 33, 4099])
+def test_store_fills_the_named_slots_and_no_others(kernels, normal, stored, width):
+    x, cache = normal(3, width), stored(normal(6, width))
+    expected = cache.copy()
+    expected[[5, 0, 2]] = stored(x)
+    kernels.run("store", 3, x=x, slots=np.int32([5, 0, 2]), cache=cache)
+    assert_array_equal(cache, expected)
+
+
+def test_bfloat16_rounds_ties_to_even_and_keeps_what_is_not_finite(kernels):
+    nans = np.uint32([0x7F800001, 0xFFFFFFFF]).view(np.float32)
+    x = np.hstack([np.float32([257, 259, -257, 257.01, 3.4e38, -np.inf]), nans])[None]
+    cache = np.zeros(x.shape, np.uint16)
+    kernels.run("store", 1, x=x, slots=np.int32([0]), cache=cache)
+    widened = (np.uint32(cache[0]) << 16).view(np.float32)
+    assert_array_equal(widened, [256, 260, -256, 258, np.inf, -np.inf, np.nan, np.nan])
+
+
+@pytest.mark.parametrize(("heads", "width"), [(1, 1), (3, 5), (2, 9), (1, 17), (2, 64)])
+def test_attention_matches_the_definition(kernels, normal, rng, stored, heads, width):
+    lengths = [0, 1, 4, 5, 9, 16, 17, 35]
+    q = normal(len(lengths), heads * width)
+    entries = reference.round_to_bfloat16(normal(20, 2 * heads * width))
+    entries[0] = np.nan
+    # Rows share slots, and what lies past a row's length is not even an index.
+    slots = np.where(np.arange(35) < np.c_[lengths], rng.integers(1, 20, (len(q), 35)), -7)
+    for bias in (None, normal(heads, 11), normal(heads, 81)):
+        options, weights = {"heads": heads, "scale": width**-0.5, "bias": bias}, blank(len(q), heads * 35)
+        out = kernels.cached_attention(q, stored(entries), slots, lengths, weights=weights, **options)
+        for row, length in enumerate(lengths):
+            k, v = np.split(entries[slots[row, :length]], 2, axis=1)
+            expected, expected_weights = reference.attention(q[[row]], k, v, **options)
+            assert_allclose(out[[row]], expected, atol=3e-6)
+            padded = np.pad(expected_weights[:, 0], [(0, 0), (0, 35 - length)])
+            assert_allclose(weights[row], padded.ravel(), rtol=1e-5)
+
+
+def test_scores_far_beyond_the_range_of_exp_are_safe(kernels, stored):
+    cache = stored([[1024, 1], [4096, 2], [2048, 3]])
+    out = kernels.cached_attention(np.float32([[1], [-1]]), cache, [[0, 1, 2]] * 2, [3, 3], heads=1, scale=1)
+    assert_array_equal(out, [[2], [1]])
+
+
+def test_a_row_depends_on_neither_its_neighbours_nor_the_threads(kernels, normal, rng, stored):
+    q, cache = normal(6, 27), stored(normal(30, 54))
+    slots, lengths = rng.integers(30, size=(6, 21)), np.array([21, 3, 17, 8, 1, 20])
+    options = {"heads": 3, "scale": 0.3, "bias": normal(3, 9)}
+
+    def attend(rows, threads):
+        runner, weights = replace(kernels, pool=ThreadPool(threads)), blank(len(rows), 3 * 21)
+        out = runner.cached_attention(q[rows], cache, slots[rows], lengths[rows], weights=weights, **options)
+        return np.hstack([out, weights])
+
+    expected = attend(range(6), threads=1)
+    for rows, threads in [([2], 1), ([0], 2), ([5], 5), ([4, 1], 3), ([5, 4, 3, 2, 1, 0], 3)]:
+        assert attend(rows, threads).tobytes() == expected[rows].tobytes()

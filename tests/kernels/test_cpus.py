@@ -1,0 +1,56 @@
+import os
+
+import pytest
+
+from regard.kernels import MAX_THREADS, default_threads
+
+
+def version_1(folder, quota):
+    return {f"cpu/{folder}/cpu.cfs_quota_us": quota, f"cpu/{folder}/cpu.cfs_period_us": "100000"}
+
+
+@pytest.fixture
+def allow(monkeypatch):
+    return lambda count: monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(count), raising=False)
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "threads"),
+    [
+        pytest.param("0::/", {"cpu.max": "max 100000"}, 8, id="no quota"),
+        pytest.param("0::/", {"cpu.max": "150000 50000"}, 3, id="quota"),
+        pytest.param("0::/", {"cpu.max": "290000 100000"}, 2, id="rounded down"),
+        pytest.param("0::/", {"cpu.max": "10000 100000"}, 1, id="at least one"),
+        pytest.param("0::/", {"cpu.max": "6400000 100000"}, 8, id="above the affinity"),
+        pytest.param("0::/", {"cpu.max": ""}, 8, id="empty file"),
+        pytest.param(
+            "0::/a/b", {"a/b/cpu.max": "5 1", "a/cpu.max": "3 1", "c/cpu.max": "1 1"}, 3, id="parent"
+        ),
+        pytest.param("0::/a:b", {"a:b/cpu.max": "2 1"}, 2, id="colon in the name"),
+        pytest.param("0::/outside/name", {"cpu.max": "4 1"}, 4, id="container"),
+        pytest.param("3:cpu,cpuacct:/a\n0::/", version_1("a", "200000"), 2, id="v1 quota"),
+        pytest.param("3:cpu:/a", version_1("a", "-1"), 8, id="v1 no quota"),
+        pytest.param("3:cpu:/docker/name", version_1(".", "300000"), 3, id="v1 container"),
+        pytest.param("4:cpuset:/a\n3:cpu:/", version_1("a", "100000"), 8, id="v1 other controller"),
+    ],
+)
+def test_the_tightest_cgroup_quota_limits_the_threads(tmp_path, allow, memberships, files, threads):
+    allow(8)
+    tree = {"proc/self/cgroup": memberships} | {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in tree.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert default_threads(tmp_path) == threads
+
+
+@pytest.mark.parametrize(("allowed", "threads"), [(1, 1), (6, 6), (MAX_THREADS + 1, MAX_THREADS)])
+def test_without_cgroups_the_affinity_decides(tmp_path, allow, allowed, threads):
+    allow(allowed)
+    assert default_threads(tmp_path) == threads
+
+
+@pytest.mark.parametrize(("count", "threads"), [(5, 5), (None, 1)])
+def test_without_affinity_every_processor_counts(tmp_path, monkeypatch, count, threads):
+    monkeypatch.delattr(os, "sched_getaffinity", raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: count)
+    assert default_threads(tmp_path) == threads
