@@ -50,7 +50,8 @@ function(add_variant name header)
   target_link_libraries(_native PRIVATE ${name})
 endfunction()
 
-add_variant(portable portable)
+# GCC 12 vectorises the portable tiles across their steps, and then reads a row past the end of an array.
+add_variant(portable portable FLAGS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-vectorize>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   target_compile_definitions(settings INTERFACE REGARD_X86=1)
   set(avx2 -mavx2 -mfma)
