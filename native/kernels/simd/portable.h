@@ -85,17 +85,20 @@ REGARD_INLINE void store_activations(char* p, Ints a) {
 
 // Each lane of x and w holds four bytes. That lane of the sum gains the eight products of x0·w0 and x1·w1.
 REGARD_INLINE Ints dot_int8(Ints sum, Ints x0, Ints w0, Ints x1, Ints w1) {
-  struct Bytes {
-    int8_t v[4 * lanes];
+  // Four products meet in 16 bits. The weights were scaled so that they always fit (see matrix.cpp).
+  struct Halves {
+    int16_t v[2 * lanes];
   };
-  const Bytes a0 = bits_as<Bytes>(x0), b0 = bits_as<Bytes>(w0), a1 = bits_as<Bytes>(x1),
-              b1 = bits_as<Bytes>(w1);
-  int16_t pairs[4 * lanes];
-  for (size_t i = 0; i < 4 * lanes; ++i)
-    pairs[i] = static_cast<int16_t>(a0.v[i] * b0.v[i] + a1.v[i] * b1.v[i]);
+  const Halves a0 = bits_as<Halves>(x0), b0 = bits_as<Halves>(w0), a1 = bits_as<Halves>(x1),
+               b1 = bits_as<Halves>(w1);
+  // Bytes are taken apart by shifts within their lanes, a form that compilers turn into vector code.
+  const auto low = [](int16_t a) { return int16_t(uint16_t(a) << 8) >> 8; };
+  const auto two = [&](int16_t a, int16_t b) { return low(a) * low(b) + (a >> 8) * (b >> 8); };
+  Halves fours;
+  REGARD_UNROLLED (i, 2 * lanes) fours.v[i] = int16_t(two(a0.v[i], b0.v[i]) + two(a1.v[i], b1.v[i]));
+  const Ints both = bits_as<Ints>(fours);
   return sum + each<Ints>([&](int i) {
-           return static_cast<uint32_t>(pairs[4 * i] + pairs[4 * i + 1] + pairs[4 * i + 2] +
-                                        pairs[4 * i + 3]);
+           return uint32_t((int32_t(both.v[i] << 16) >> 16) + (int32_t(both.v[i]) >> 16));
          });
 }
 
