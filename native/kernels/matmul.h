@@ -125,6 +125,10 @@ struct Int8Format {
       }
     }
     REGARD_FOR_TILE (r, v) {
+#if REGARD_INT8_DOT && REGARD_X86 && !REGARD_EMULATE_AVX512 && defined(__GNUC__)
+      // Unless the sums' later use is hidden from it, GCC 12 copies each one twice a step in the loop above.
+      __asm__("" : "+v"(sums[r][v].v));
+#endif
       const Floats scaled = to_floats(sums[r][v]) * as_floats(t.weight(v, lines + 1));
       store(t.sum(r, v), mul_add(scaled, as_floats(four(r, lines)), load(t.sum(r, v))));
     }
