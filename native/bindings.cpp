@@ -71,6 +71,58 @@ struct Matrix {
   const char* weights;
 };
 
+// The arrays of one operation. A program takes them over only once all have passed their checks.
+class Operands : public Arrays {
+ public:
+  size_t most_rows() const { return most_rows_; }
+
+  const char* weights(const Matrix& matrix) {
+    packed_ = matrix.arrays;
+    return matrix.weights;
+  }
+
+  // Arrays with a row, or an element, for each row of a run.
+  template <class T>
+  View<T> rows(nb::handle object, const char* name, size_t columns = any) {
+    return limiting(matrix<T>(object, name, columns));
+  }
+  template <class T>
+  View<T> optional_rows(nb::handle object, const char* name, size_t columns) {
+    return object.is_none() ? View<T>{} : rows<T>(object, name, columns);
+  }
+  template <class T>
+  View<T> each_row(nb::handle object, const char* name) {
+    return limiting(vector<T>(object, name));
+  }
+
+  Input optional_bias(nb::handle bias, size_t width) {
+    return bias.is_none() ? Input{} : vector<const float>(bias, "bias", width);
+  }
+
+  Input queries_of(nb::handle q, size_t heads) {
+    const Input queries = rows<const float>(q, "q");
+    require(heads >= 1 && queries.columns % heads == 0, "heads", "divide the columns of q");
+    return queries;
+  }
+
+  Input position_bias(nb::handle bias, size_t heads) {
+    if (bias.is_none()) return {};
+    const Input table = matrix<const float>(bias, "bias");
+    require(table.rows == heads && table.columns % 2 == 1, "bias", "have a row of odd length for each head");
+    return table;
+  }
+
+ private:
+  template <class T>
+  View<T> limiting(View<T> view) {
+    most_rows_ = std::min(most_rows_, view.rows);
+    return view;
+  }
+
+  Arrays packed_;
+  size_t most_rows_ = INT32_MAX;
+};
+
 // A list of operations on fixed arrays, checked once and then run any number of times without the GIL.
 class Program {
  public:
@@ -82,66 +134,73 @@ class Program {
 
   void embed(const Matrix& table, nb::handle tokens, nb::handle out, float scale, nb::handle position_table,
              nb::handle positions) {
+    Operands a;
     const size_t width = table.format.layout.inputs;
     const bool placed = !position_table.is_none();
-    add(EmbedOperation{
-        table.format, keep(table), each_row<const int32_t>(tokens, "tokens"), scale,
-        placed ? arrays_.matrix<const float>(position_table, "position_table", width) : Input{},
-        placed ? each_row<const int32_t>(positions, "positions") : Indices{},
-        rows<float>(out, "out", width)});
+    add(a, EmbedOperation{table.format, a.weights(table), a.each_row<const int32_t>(tokens, "tokens"), scale,
+                          placed ? a.matrix<const float>(position_table, "position_table", width) : Input{},
+                          placed ? a.each_row<const int32_t>(positions, "positions") : Indices{},
+                          a.rows<float>(out, "out", width)});
   }
 
   void norm(nb::handle x, nb::handle weight, nb::handle bias, nb::handle out, bool center, float eps) {
-    const Input input = rows<const float>(x, "x");
+    Operands a;
+    const Input input = a.rows<const float>(x, "x");
     const size_t width = input.columns;
-    add(NormOperation{input, arrays_.vector<const float>(weight, "weight", width), optional_bias(bias, width),
-                      center, eps, rows<float>(out, "out", width)});
+    add(a, NormOperation{input, a.vector<const float>(weight, "weight", width), a.optional_bias(bias, width),
+                         center, eps, a.rows<float>(out, "out", width)});
   }
 
   void matmul(nb::handle x, const Matrix& matrix, nb::handle out, nb::handle bias,
               const std::string& activation, nb::handle gate, nb::handle residual) {
+    Operands a;
     const size_t outputs = matrix.format.layout.outputs;
-    add(MatmulOperation{
-        matrix.format, keep(matrix), rows<const float>(x, "x", matrix.format.layout.inputs),
-        optional_bias(bias, outputs), optional_rows<const float>(gate, "gate", outputs),
-        optional_rows<const float>(residual, "residual", outputs),
-        named<Activation>(activation, {"none", "relu", "gelu", "gelu_tanh", "silu"}, "activation"),
-        rows<float>(out, "out", outputs)});
+    add(a, MatmulOperation{
+               matrix.format, a.weights(matrix), a.rows<const float>(x, "x", matrix.format.layout.inputs),
+               a.optional_bias(bias, outputs), a.optional_rows<const float>(gate, "gate", outputs),
+               a.optional_rows<const float>(residual, "residual", outputs),
+               named<Activation>(activation, {"none", "relu", "gelu", "gelu_tanh", "silu"}, "activation"),
+               a.rows<float>(out, "out", outputs)});
   }
 
   void attention(nb::handle q, nb::handle k, nb::handle v, nb::handle spans, nb::handle out, size_t heads,
                  float scale, bool causal, nb::handle bias) {
-    const Input queries = queries_of(q, heads);
-    const Input keys = arrays_.matrix<const float>(k, "k", queries.columns);
-    const Input values = arrays_.matrix<const float>(v, "v", queries.columns);
+    Operands a;
+    const Input queries = a.queries_of(q, heads);
+    const Input keys = a.matrix<const float>(k, "k", queries.columns);
+    const Input values = a.matrix<const float>(v, "v", queries.columns);
     require(values.rows == keys.rows, "v", "have as many rows as k");
-    add(AttentionOperation{queries, keys, values, position_bias(bias, heads),
-                           arrays_.matrix<const int32_t>(spans, "spans", 4), heads, scale, causal,
-                           rows<float>(out, "out", queries.columns)});
+    add(a, AttentionOperation{queries, keys, values, a.position_bias(bias, heads),
+                              a.matrix<const int32_t>(spans, "spans", 4), heads, scale, causal,
+                              a.rows<float>(out, "out", queries.columns)});
   }
 
   void store(nb::handle x, nb::handle slots, nb::handle cache) {
-    const Input input = rows<const float>(x, "x");
-    add(StoreOperation{input, each_row<const int32_t>(slots, "slots"), arrays_.cache(cache, input.columns)});
+    Operands a;
+    const Input input = a.rows<const float>(x, "x");
+    add(a, StoreOperation{input, a.each_row<const int32_t>(slots, "slots"), a.cache(cache, input.columns)});
   }
 
   void cached_attention(nb::handle q, nb::handle cache, nb::handle slots, nb::handle lengths, nb::handle out,
                         size_t heads, float scale, nb::handle bias, nb::handle weights) {
-    const Input queries = queries_of(q, heads);
-    const Indices table = rows<const int32_t>(slots, "slots");
-    add(CachedAttentionOperation{
-        queries, position_bias(bias, heads), arrays_.cache(cache, 2 * queries.columns), table,
-        each_row<const int32_t>(lengths, "lengths"), heads, scale, rows<float>(out, "out", queries.columns),
-        optional_rows<float>(weights, "weights", heads * table.columns)});
+    Operands a;
+    const Input queries = a.queries_of(q, heads);
+    const Indices table = a.rows<const int32_t>(slots, "slots");
+    add(a,
+        CachedAttentionOperation{queries, a.position_bias(bias, heads), a.cache(cache, 2 * queries.columns),
+                                 table, a.each_row<const int32_t>(lengths, "lengths"), heads, scale,
+                                 a.rows<float>(out, "out", queries.columns),
+                                 a.optional_rows<float>(weights, "weights", heads * table.columns)});
   }
 
   void top_k(nb::handle logits, nb::handle tokens, nb::handle scores, nb::handle normalizers,
              nb::handle banned, bool renormalize) {
-    const View<int32_t> best = rows<int32_t>(tokens, "tokens");
-    add(TopKOperation{rows<float>(logits, "logits"),
-                      optional_rows<const int32_t>(banned, "banned", Arrays::any), renormalize, best,
-                      rows<float>(scores, "scores", best.columns),
-                      each_row<float>(normalizers, "normalizers")});
+    Operands a;
+    const View<int32_t> best = a.rows<int32_t>(tokens, "tokens");
+    add(a, TopKOperation{a.rows<float>(logits, "logits"),
+                         a.optional_rows<const int32_t>(banned, "banned", Arrays::any), renormalize, best,
+                         a.rows<float>(scores, "scores", best.columns),
+                         a.each_row<float>(normalizers, "normalizers")});
   }
 
   void run(ThreadPool& pool, size_t rows) {
@@ -156,56 +215,16 @@ class Program {
   }
 
  private:
-  void add(std::function<void(const Context&)> operation) {
+  void add(Operands& operands, std::function<void(const Context&)> operation) {
     // Another thread may be reading the list.
     require(!sealed_, "a program", "not be changed once it has run");
+    most_rows_ = std::min(most_rows_, operands.most_rows());
+    operands_.push_back(std::move(operands));
     operations_.push_back(std::move(operation));
   }
 
-  const char* keep(const Matrix& matrix) {
-    matrices_.push_back(matrix.arrays);
-    return matrix.weights;
-  }
-
-  // Arrays with a row, or an element, for each row of a run.
-  template <class T>
-  View<T> limiting(View<T> view) {
-    most_rows_ = std::min(most_rows_, view.rows);
-    return view;
-  }
-  template <class T>
-  View<T> rows(nb::handle object, const char* name, size_t columns = Arrays::any) {
-    return limiting(arrays_.matrix<T>(object, name, columns));
-  }
-  template <class T>
-  View<T> optional_rows(nb::handle object, const char* name, size_t columns) {
-    return object.is_none() ? View<T>{} : rows<T>(object, name, columns);
-  }
-  template <class T>
-  View<T> each_row(nb::handle object, const char* name) {
-    return limiting(arrays_.vector<T>(object, name));
-  }
-
-  Input optional_bias(nb::handle bias, size_t width) {
-    return bias.is_none() ? Input{} : arrays_.vector<const float>(bias, "bias", width);
-  }
-
-  Input queries_of(nb::handle q, size_t heads) {
-    const Input queries = rows<const float>(q, "q");
-    require(heads >= 1 && queries.columns % heads == 0, "heads", "divide the columns of q");
-    return queries;
-  }
-
-  Input position_bias(nb::handle bias, size_t heads) {
-    if (bias.is_none()) return {};
-    const Input table = arrays_.matrix<const float>(bias, "bias");
-    require(table.rows == heads && table.columns % 2 == 1, "bias", "have a row of odd length for each head");
-    return table;
-  }
-
   const Kernels* kernels_ = nullptr;
-  Arrays arrays_;
-  std::vector<Arrays> matrices_;
+  std::vector<Operands> operands_;
   std::vector<std::function<void(const Context&)>> operations_;
   size_t most_rows_ = INT32_MAX;
   bool sealed_ = false;

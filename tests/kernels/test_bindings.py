@@ -244,6 +244,15 @@ def test_a_program_that_has_run_cannot_change(pool):
         program.norm(**arguments)
 
 
+def test_a_refused_operation_leaves_the_program_as_it_was(pool):
+    arguments = sound_arguments()["matmul"]
+    program = program_of("matmul", arguments)
+    with pytest.raises(ValueError, match=r"^weight must"):
+        program.norm(floats(1, 8), floats(7), None, floats(1, 8), center=True, eps=1e-5)
+    program.run(pool, ROWS)
+    assert_array_equal(arguments["out"], 10)
+
+
 def test_operations_run_in_order_on_what_the_arrays_hold_at_the_time(pool):
     x, middle, out, slots = floats(1, 2), floats(1, 2), floats(1, 2), indices(1)
     program = program_of("store", {"x": x, "slots": slots, "cache": middle})
