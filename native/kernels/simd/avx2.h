@@ -1,7 +1,11 @@
 // Eight lanes: AVX2 with FMA, and AVX-VNNI where REGARD_INT8_DOT is set. portable.h describes the operations.
 #pragma once
 
+#if REGARD_EMULATE_AVX512 && REGARD_INT8_DOT
+#include "avx512_emulated.h"
+#else
 #include <immintrin.h>
+#endif
 
 namespace regard {
 namespace {
