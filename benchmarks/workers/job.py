@@ -1,0 +1,32 @@
+"""A worker's side of a measurement: a job comes on standard input and a report goes to standard output."""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+
+_WARM_UP_INPUTS = 16
+
+
+def run_job(load: Callable[..., Callable[[list], list]]) -> None:
+    """`load` takes the job's options and returns the function to time, from inputs to outputs."""
+    job = json.load(sys.stdin)
+    run, inputs = load(**job["options"]), job["inputs"]
+    run(inputs[:1])
+    first_output_at = time.monotonic()
+    run(inputs[:_WARM_UP_INPUTS])
+    started = time.perf_counter()
+    outputs = run(inputs)
+    seconds = time.perf_counter() - started
+    figures = {"first_output_at": first_output_at, "seconds": seconds, "peak_bytes": _peak_bytes()}
+    print(json.dumps({**figures, "outputs": outputs}))
+
+
+def _peak_bytes() -> int:
+    """The most resident memory so far, mapped files included."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Linux carries the parent's ru_maxrss across exec, but starts VmHWM afresh.
+    with open("/proc/self/status") as status:  # noqa: PTH123 (importing pathlib would add to start-up)
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
