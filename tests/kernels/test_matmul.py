@@ -59,6 +59,14 @@ def test_int8_sums_never_saturate_whatever_the_signs(kernels):
     assert_is_the_rounded_product(kernels, x, Packing("int8", *weights.shape, 16), weights)
 
 
+def test_int8_sums_never_saturate_when_all_four_weights_round_up(kernels):
+    # In one of these rows the step is exactly 1, and every weight lies halfway to the next.
+    fours = [[31.5, 31.5, 31.5, total - 94.5] for total in range(120, 132)]
+    weights = np.float32(fours)[:, [0, 1, 0, 1, 2, 3, 2, 3]]
+    x = np.float32([[1] * 8, [-1] * 8])
+    assert_is_the_rounded_product(kernels, x, Packing("int8", 24, 8, 16), np.vstack([weights, -weights]))
+
+
 def test_int8_sums_hold_the_longest_block_of_equal_weights(kernels):
     # Four equal weights lie halfway between two steps, so across these sizes they round both ways.
     weights = np.float32(np.linspace(-3, 3, 16)[:, None] * np.ones(8192))
