@@ -24,13 +24,13 @@ inline Vector& opaque(Vector& x) {
 
 #if defined(__AVX512BW__)
 #define SET "AVX-512"
-#define INTRINSIC(name) _mm512_##name
+#define FMA _mm512_fmadd_ps
 using Floats = __m512;
 using Ints = __m512i;
 constexpr int registers = 32;
 #else
 #define SET "AVX2"
-#define INTRINSIC(name) _mm256_##name
+#define FMA _mm256_fmadd_ps
 using Floats = __m256;
 using Ints = __m256i;
 constexpr int registers = 16;
@@ -40,7 +40,7 @@ struct Float32 {
   using Sum = Floats;
   static constexpr auto method = SET " FMA";
   static constexpr int products = sizeof(Sum) / 4;
-  static Sum step(Sum sum, Ints& x) { return INTRINSIC(fmadd_ps)(Floats(x), Floats(x), sum); }
+  static Sum step(Sum sum, Ints& x) { return FMA(Floats(x), Floats(x), sum); }
 };
 
 #if defined(__AVX512BF16__)
@@ -68,13 +68,17 @@ struct Int8 {
   static constexpr auto method = SET " maddubs twice, add, madd, add";
   static constexpr int products = 2 * sizeof(Sum);
   static Sum step(Sum sum, Ints& x) {
-    const auto pairs = [&] {
-      // In assembly, because GCC copies an opaque register before each use of the intrinsic.
-      Ints result;
-      asm volatile("vpmaddubsw %1, %1, %0" : "=v"(result) : "v"(x));
-      return result;
-    };
-    return INTRINSIC(add_epi32)(sum, INTRINSIC(madd_epi16)(INTRINSIC(add_epi16)(pairs(), pairs()), x));
+    // In assembly, because GCC surrounds these intrinsics with register copies.
+    Ints fours, pairs;
+    asm volatile(
+        "vpmaddubsw %3, %3, %1\n"
+        "vpmaddubsw %3, %3, %2\n"
+        "vpaddw %2, %1, %1\n"
+        "vpmaddwd %3, %1, %1\n"
+        "vpaddd %1, %0, %0"
+        : "+v"(sum), "=&v"(fours), "=&v"(pairs)
+        : "v"(x));
+    return sum;
   }
 #endif
 };

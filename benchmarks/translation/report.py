@@ -37,7 +37,7 @@ def _setup(corpus: Corpus, plan: Plan) -> str:
         "Model": f"{corpus.checkpoint.name}, {corpus.task.source} to {corpus.task.target}",
         "CPU": f"{cpu_name()}; threads: {plan.threads}",
         "Versions": "; ".join(versions),
-        "Rounds": f"the best of {plan.rounds} for int8, one for the other precisions",
+        "Rounds": f"{plan.rounds} for int8, of which the best counts; 1 for the other precisions",
         "BLEU": f"`{corpus.bleu(corpus.references).signature}`",
     }
     return "\n".join(f"- {name}: {fact}" for name, fact in facts.items())

@@ -1,4 +1,7 @@
-"""Finding CTranslate2's fastest settings on this machine, one choice at a time."""
+"""Finding CTranslate2's fastest settings on this machine, one choice at a time.
+
+CT2_CPU_ALLOCATOR_CACHE_MB and huge pages for malloc are left out: neither gained speed on Zen 3.
+"""
 
 import platform
 import statistics
