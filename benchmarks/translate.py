@@ -45,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
         help="English lines and their translations (default: those in ../shared/data/newstest2014)",
     )
     parser.add_argument(
-        "--to", default="de", metavar="LANGUAGE", help="the reference's language (default: de)"
+        "--to", choices=("de", "fr", "ro"), default="de", help="the reference's language (default: de)"
     )
     parser.add_argument(
         "--systems",
