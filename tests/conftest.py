@@ -1,3 +1,4 @@
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -24,3 +25,24 @@ def private_weight_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REGARD_CACHE", str(tmp_path_factory.mktemp("weight-cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """tiny(family) gives the folder of a small random model and the transformers model saved there."""
+    from tiny_models import save_tiny  # the kernels' tests also run where there is no torch
+
+    @cache
+    def saved(family):
+        folder = tmp_path_factory.mktemp(family)
+        return folder, save_tiny(family, folder)
+
+    return saved
+
+
+@pytest.fixture(scope="session")
+def t5():
+    """t5-small from English to German, with the default settings."""
+    import regard
+
+    return regard.Translator("google-t5/t5-small", source="en", target="de")

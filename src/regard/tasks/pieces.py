@@ -13,8 +13,8 @@ from regard.tasks.options import SearchOptions
 from regard.tasks.results import Alternative, Translation
 from regard.text.sentences import has_letters, split_clauses, split_sentences
 
-# Models trained on sentences start to leave clauses out beyond about this length.
-_PIECE_TOKENS = 128
+# On long runs of clauses, t5-small leaves out next to nothing at 96 tokens a piece, and a ninth at 128.
+_PIECE_TOKENS = 80
 # For models with relative positions, which have no limit of their own.
 _MAX_SOURCE_TOKENS = 4096
 _WITHOUT_SPACES = ("ja", "zh")

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find native -type f)
+SOURCES := $(shell find src -name '*.py')
+TEST := $(CURDIR)/.venv-test/bin
+
+.PHONY: demo test test-all bench clean prerequisites
+
+demo: .venv/installed
+	@cat examples/letter.txt
+	@echo "--------"
+	.venv/bin/regard translate examples/letter.txt --from en --to de
+
+test: .venv-test/installed
+	$(TEST)/ruff check
+	$(TEST)/ruff format --check
+	$(TEST)/mypy
+	$(TEST)/lint-imports
+	$(TEST)/pytest
+
+test-all: test
+	$(TEST)/pytest -m slow
+	for check in neon avx512 sanitizers; do \
+	  PATH="$(TEST):$$PATH" PYTHON="$(TEST)/python" tests/platforms/$$check.sh || exit; \
+	done
+
+bench: .venv/installed
+	.venv/bin/python benchmarks/translate.py $(ARGS)
+
+clean:
+	rm -rf .venv .venv-test build
+
+# What a user gets: no torch, no test tools.
+.venv/installed: $(BUILD_INPUTS) $(SOURCES) | prerequisites
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet .
+	@touch $@
+
+.venv-test/installed: $(BUILD_INPUTS) | prerequisites
+	$(PYTHON) -m venv .venv-test
+	CMAKE_ARGS=-DREGARD_WERROR=ON $(TEST)/python -m pip install --quiet --editable '.[test]'
+	@touch $@
+
+prerequisites:
+	@command -v $(firstword $(CXX)) >/dev/null || command -v c++ >/dev/null || { \
+	  echo "regard needs a C++17 compiler to build its engine, and none was found."; \
+	  echo "Debian and Ubuntu: apt install g++. Fedora: dnf install gcc-c++. macOS: xcode-select --install."; \
+	  exit 1; } >&2
+	@$(PYTHON) -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  echo "regard needs Python 3.11 or newer with venv (Debian and Ubuntu: apt install python3-venv python3-dev)."; \
+	  echo "To use another Python: make PYTHON=python3.12"; \
+	  exit 1; } >&2
