@@ -1,9 +1,7 @@
 """Options that mean the same in several commands."""
 
-from typing import Annotated
+import click
 
-from typer import Option
-
-Source = Annotated[str | None, Option("--from", metavar="LANG", help="The source language, such as en.")]
-Target = Annotated[str | None, Option("--to", metavar="LANG", help="The target language, such as de.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+source = click.option("--from", "source", metavar="LANG", help="The source language, such as en.")
+target = click.option("--to", "target", metavar="LANG", help="The target language, such as de.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 import regard
 from regard.cli import flags
@@ -12,14 +11,12 @@ from regard.cli.console import progress_bars, show, show_json
 from regard.errors import RegardError
 
 
-def download(
-    models: Annotated[list[str] | None, Argument(metavar="MODEL", help="Hub names.")] = None,
-    source: flags.Source = None,
-    target: flags.Target = None,
-    directory: Annotated[
-        Path | None, Option("--dir", metavar="DIR", help="Also leave a copy in DIR/owner/name.")
-    ] = None,
-) -> None:
+@click.command()
+@click.argument("models", metavar="[MODEL]...", nargs=-1)
+@flags.source
+@flags.target
+@click.option("--dir", "directory", type=Path, metavar="DIR", help="Also leave a copy in DIR/owner/name.")
+def download(models: tuple[str, ...], source: str | None, target: str | None, directory: Path | None) -> None:
     """Download or update models, to use them with no network.
 
     \b
@@ -28,7 +25,7 @@ def download(
     """
     from regard import spec
 
-    names = list(models or [])
+    names = list(models)
     if (source is None) != (target is None) or not (names or source):
         raise RegardError("name a model, or the languages with both --from and --to")
     if source is not None and target is not None:
@@ -39,11 +36,11 @@ def download(
         show(str(folder))
 
 
-def info(
-    model: Annotated[str | None, Argument(metavar="MODEL", help="A hub name or a folder.")] = None,
-    as_json: flags.Json = False,
-) -> None:
-    """Show the instruction set and threads in use, and what a model is.
+@click.command()
+@click.argument("model", required=False)
+@flags.as_json
+def info(model: str | None, as_json: bool) -> None:
+    """Show the kernels and threads in use, and describe a model.
 
     \b
     Example:

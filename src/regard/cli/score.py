@@ -1,24 +1,23 @@
 """regard score"""
 
-from typing import Annotated
-
-from typer import Argument, Option
+import click
 
 from regard.cli import flags
 from regard.cli.console import show, show_json
 
 
+@click.command()
+@click.argument("hypotheses")
+@click.option("--ref", "references", metavar="FILE", multiple=True, required=True, help="May be repeated.")
+@click.option("--metric", "metrics", metavar="NAME", multiple=True, help="bleu or chrf.  [default: both]")
+@flags.target
+@flags.as_json
 def score(
-    hypotheses: Annotated[str, Argument(metavar="HYPOTHESES", help="Translations, one a line; - is stdin.")],
-    references: Annotated[list[str], Option("--ref", metavar="FILE", help="References; may be repeated.")],
-    metrics: Annotated[
-        list[str] | None,
-        Option("--metric", metavar="NAME", help="bleu or chrf; may be repeated. [default: both]"),
-    ] = None,
-    target: flags.Target = None,
-    as_json: flags.Json = False,
+    hypotheses: str, references: tuple[str, ...], metrics: tuple[str, ...], target: str | None, as_json: bool
 ) -> None:
     """Score translations with sacreBLEU.
+
+    HYPOTHESES has one translation a line; - is standard input.
 
     \b
     Example:

@@ -3,10 +3,9 @@
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
 
 from regard.cli import flags
 from regard.cli.console import progress_bars, say
@@ -15,57 +14,41 @@ from regard.files import open_input
 from regard.tasks.options import DEFAULT_BEAMS, SearchOptions
 
 
+@click.command()
+@click.argument("files", metavar="[FILE]...", nargs=-1)
+@flags.source
+@flags.target
+@click.option("-m", "--model", metavar="MODEL", help="A hub name or a folder.  [default: by languages]")
+@click.option("-o", "--output", metavar="OUT", help="A file, or a folder for several.  [default: stdout]")
+@click.option("--format", metavar="NAME", help="text or lines.  [default: text]")
+@click.option("--lines", is_flag=True, help="Output line n answers input line n.")
+@click.option("--raw", is_flag=True, help="Give each line to the model whole; for comparisons.")
+@click.option("--beams", metavar="N", default=DEFAULT_BEAMS, show_default=True, help="1 is greedy search.")
+@click.option("--n-best", metavar="N", default=1, help="Above 1, write rows of line, score and text.")
+@click.option("--length-penalty", metavar="X", type=float, help="Higher favours longer output.")
+@click.option("--no-repeat-ngram", metavar="N", type=int, help="No run of N tokens twice in a sentence.")
+@click.option("--max-tokens", metavar="N", type=int, help="For a sentence.  [default: 3 x its length + 16]")
+@click.option("--prefix", metavar="TEXT", help="What a fine-tuned model expects before each sentence.")
+@click.option("--precision", metavar="NAME", default="auto", help="auto (int8), int8, bfloat16 or float32.")
+@click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]")
+@click.option("--batch-size", metavar="N", type=int, help="Sentences at once; changes no result.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if there are warnings.")
 def translate(
-    files: Annotated[list[str] | None, Argument(metavar="FILE", help="[default: standard input]")] = None,
-    source: flags.Source = None,
-    target: flags.Target = None,
-    model: Annotated[
-        str | None,
-        Option(
-            "--model",
-            "-m",
-            metavar="MODEL",
-            help="A hub name, name@revision or a folder. [default: by languages]",
-        ),
-    ] = None,
-    output: Annotated[
-        str | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="OUT",
-            help="A file, or a folder for several. [default: standard output]",
-        ),
-    ] = None,
-    format: Annotated[
-        str | None, Option("--format", metavar="NAME", help="text or lines. [default: text]")
-    ] = None,
-    lines: Annotated[bool, Option("--lines", help="Output line n answers input line n.")] = False,
-    raw: Annotated[bool, Option("--raw", help="Give each line to the model whole; for comparisons.")] = False,
-    beams: Annotated[int, Option(metavar="N", help="1 is greedy search.")] = DEFAULT_BEAMS,
-    n_best: Annotated[int, Option(metavar="N", help="Above 1, write rows of line, score and text.")] = 1,
-    length_penalty: Annotated[
-        float | None, Option(metavar="X", help="Higher favours longer output. [default: the model's]")
-    ] = None,
-    no_repeat_ngram: Annotated[
-        int | None, Option(metavar="N", help="No N tokens twice in a sentence. [default: the model's]")
-    ] = None,
-    max_tokens: Annotated[
-        int | None, Option(metavar="N", help="For each sentence. [default: 3 times its length, plus 16]")
-    ] = None,
-    prefix: Annotated[
-        str | None, Option(metavar="TEXT", help="What the model expects before a sentence, if not its own.")
-    ] = None,
-    precision: Annotated[
-        str, Option(metavar="NAME", help="auto (int8), int8, bfloat16 or float32.")
-    ] = "auto",
-    threads: Annotated[int | None, Option(metavar="N", help="[default: the cores allowed]")] = None,
-    batch_size: Annotated[
-        int | None, Option(metavar="N", help="Sentences at once; changes no result.")
-    ] = None,
-    strict: Annotated[bool, Option("--strict", help="Exit with 1 if there are warnings.")] = False,
+    files: tuple[str, ...],
+    source: str | None,
+    target: str | None,
+    model: str | None,
+    output: str | None,
+    format: str | None,
+    lines: bool,
+    prefix: str | None,
+    precision: str,
+    threads: int | None,
+    batch_size: int | None,
+    strict: bool,
+    **search: Any,
 ) -> None:
-    """Translate plain text.
+    """Translate plain text from files or standard input.
 
     \b
     Example:
@@ -76,16 +59,9 @@ def translate(
     from regard.tasks.pipeline import Pipeline
 
     engine = EngineOptions(precision=precision, threads=threads, batch_size=batch_size)
-    options = SearchOptions(
-        beams=beams,
-        n_best=n_best,
-        raw=raw,
-        length_penalty=length_penalty,
-        no_repeat_ngram=no_repeat_ngram,
-        max_tokens=max_tokens,
-    )
+    options = SearchOptions(**search)
     paths = [None if file == "-" else file for file in files or ["-"]]
-    formats = [choose_format(path, format, lines or raw) for path in paths]
+    formats = [choose_format(path, format, lines or options.raw) for path in paths]
     outputs = _outputs(paths, None if output == "-" else output)
 
     pipeline, warned = None, False
@@ -111,7 +87,7 @@ def translate(
                     document.write(part.text)
                     warn(part.warnings)
     if strict and warned:
-        raise typer.Exit(1)
+        click.get_current_context().exit(1)
 
 
 def _outputs(paths: list[str | None], output: str | None) -> list[str | None]:
