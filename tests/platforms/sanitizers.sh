@@ -23,7 +23,9 @@ sanitized() {
 
 # Python frees little at exit, and its own allocator would hide the ends of small objects.
 export ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc
-sanitized address,undefined,float-cast-overflow asan tests/kernels tests/engine tests/search
+# Real models and long runs of real text are very slow here, and use no other kernels.
+sanitized address,undefined,float-cast-overflow asan tests/kernels tests/engine tests/search \
+  -k "not (published or real_sentences or paragraphs)"
 
 # ThreadSanitizer cannot follow threads that start after a fork.
 export TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1
