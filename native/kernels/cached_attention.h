@@ -35,7 +35,7 @@ REGARD_INLINE void softmax(const CachedAttention& a, size_t head) {
   }
   for (size_t j = a.keys; j < a.weights_stride; ++j) x[j] = -INFINITY;
 
-  Floats most = splat(-INFINITY), total = zeros();
+  Floats most = splat(-3e38f), total = zeros();
   for (size_t j = 0; j < a.keys; j += lanes) most = max(most, load(x + j));
   most = splat(largest(most));
   for (size_t j = 0; j < a.keys; j += lanes) {
@@ -43,7 +43,7 @@ REGARD_INLINE void softmax(const CachedAttention& a, size_t head) {
     store(x + j, weight);
     total = total + weight;
   }
-  const Floats inverse = splat(1.0f / sum(total));
+  const Floats inverse = splat(1.0f / larger(1.0f, sum(total)));
   for (size_t j = 0; j < a.keys; j += lanes) store(x + j, load(x + j) * inverse);
 }
 

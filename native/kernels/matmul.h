@@ -185,6 +185,14 @@ void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
     for (size_t output = 0; output < panel_outputs; output += tile_outputs) {
       for (size_t r = 0; r < rows; r += Format::tile_rows) {
         for (size_t i = 0; i < lines_per_tile; ++i, ahead += line_bytes) prefetch(ahead);
+        // The last block also fetches its outputs, which another core may hold.
+        if (b + 1 == layout.blocks) {
+          for (size_t i = r; i < smaller(rows, r + Format::tile_rows); ++i) {
+            const auto out = reinterpret_cast<uintptr_t>(row(m.out, first_row + i) + panel * panel_outputs);
+            for (size_t j = 0; j < tile_outputs; j += strip_outputs)
+              prefetch(out + (output + j) * sizeof(float));
+          }
+        }
         const Tile tile{
             x + r * entry_bytes, entry_bytes,  weights + output / strip_outputs * layout.strip_bytes,
             layout.strip_bytes,  layout.block, sums + r * panel_outputs + output};

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -87,7 +90,7 @@ def test_attention_weights_match_transformers(tiny, family):
 
 
 def test_forked_rows_share_their_slots():
-    cache = KVCache(1, 4, np.float32)
+    cache = KVCache(1, 4, np.float32, lambda: None)
     source = cache.join(ids([3]))
     cache.keep(np.array([0, 0]))
     new = cache.extend()
@@ -96,7 +99,7 @@ def test_forked_rows_share_their_slots():
 
 
 def test_the_slots_of_ended_rows_are_used_again():
-    cache = KVCache(1, 4, np.float32)
+    cache = KVCache(1, 4, np.float32, lambda: None)
     capacity = len(cache.entries[0])
     held = set(cache.join(ids([100])).tolist())
     for _ in range(200):
@@ -116,3 +119,16 @@ def test_weights_that_overflow_are_an_error_not_an_answer(tmp_path, precision):
     decoder.join([[5, 6]])
     with pytest.raises(RegardError, match="overflow"):
         decoder.step(ids([2]), k=1)
+
+
+def test_a_decoder_frees_its_cache_without_waiting_for_the_collector(tiny):
+    decoder = EngineDecoder(load(tiny("t5")[0])[1])
+    decoder.join([[5, 6]])
+    decoder.step(ids([0]), k=1, attention=True)
+    entries = weakref.ref(decoder._source.entries[0])
+    gc.disable()
+    try:
+        del decoder
+        assert entries() is None
+    finally:
+        gc.enable()

@@ -74,3 +74,11 @@ def test_a_row_depends_on_neither_its_neighbours_nor_the_threads(kernels, normal
     expected = attend(range(6), threads=1)
     for rows, threads in [([2], 1), ([0], 2), ([5], 5), ([4, 1], 3), ([5, 4, 3, 2, 1, 0], 3)]:
         assert attend(rows, threads).tobytes() == expected[rows].tobytes()
+
+
+def test_a_query_whose_keys_are_all_masked_gets_zeros(kernels, stored):
+    bias = np.float32([[-np.inf]])
+    out = kernels.cached_attention(
+        np.float32([[1]]), stored([[1, 2]]), [[0]], [1], heads=1, scale=1, bias=bias
+    )
+    assert_array_equal(out, [[0]])

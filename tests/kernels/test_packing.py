@@ -66,3 +66,8 @@ def test_aligned_arrays_start_on_a_cache_line():
     for array in [aligned_empty((3, columns), np.float32) for columns in range(1, 20)]:
         assert array.ctypes.data % CACHE_LINE == 0
         assert array.flags.c_contiguous
+
+
+def test_weights_of_another_shape_are_refused_even_if_they_would_fit(normal, pool):
+    with pytest.raises(ValueError, match="must be 5 by 16"):
+        Packing("int8", 5, 16, 16).pack(normal(6, 16), pool)

@@ -6,7 +6,7 @@ import numpy as np
 
 from regard.engine.kv_cache import KVCache
 from regard.engine.model import Model
-from regard.engine.programs import Encoding, Stepping
+from regard.engine.programs import Encoding, Programs, Stepping
 from regard.errors import RegardError
 from regard.protocol import NO_TOKEN, Ids, Rows, Step
 
@@ -23,19 +23,19 @@ class EngineDecoder:
         size = model.decoder.size
         # Outside float32, keys and values are kept as bfloat16: reading them is bound by memory.
         dtype = np.float32 if model.precision == "float32" else np.uint16
-        self._source = KVCache(size.layers, 2 * size.attention_width, dtype)
-        self._target = KVCache(size.layers, 2 * size.attention_width, dtype)
-        self._encoding: Encoding | None = None
-        self._stepping: Stepping | None = None
+        self._programs = Programs()
+        self._source = KVCache(size.layers, 2 * size.attention_width, dtype, self._programs.forget)
+        self._target = KVCache(size.layers, 2 * size.attention_width, dtype, self._programs.forget)
 
     def join(self, sources: Sequence[Sequence[int]]) -> None:
         for run in _runs(sources):
             lengths = np.array([len(source) for source in run], np.int32)
             slots = self._source.join(lengths)
             self._target.join(np.zeros_like(lengths))
-            if not (self._encoding and self._encoding.serves(len(slots))):
-                self._encoding = Encoding(self._model, self._source, max(len(slots), _ENCODER_TOKENS))
-            self._encoding.run(run, lengths, slots)
+            programs = self._programs
+            if not programs.encoding or programs.encoding.capacity < len(slots):
+                programs.encoding = Encoding(self._model, self._source, max(len(slots), _ENCODER_TOKENS))
+            programs.encoding.run(run, lengths, slots)
 
     def keep(self, rows: Rows) -> None:
         self._source.keep(rows)
@@ -53,9 +53,10 @@ class EngineDecoder:
         attention: bool = False,
     ) -> Step:
         slots = self._target.extend()
-        if not (self._stepping and self._stepping.serves(attention)):
-            self._stepping = Stepping(self._model, self._source, self._target, attention)
-        all_logits = self._stepping.run(tokens, slots)
+        stepping = self._programs.stepping
+        if not stepping or stepping.attention != attention:
+            stepping = self._programs.stepping = Stepping(self._model, self._source, self._target, attention)
+        all_logits = stepping.run(tokens, slots)
 
         rows = len(slots)
         best, scores = np.empty((rows, k), np.int32), np.empty((rows, k), np.float32)
@@ -71,7 +72,7 @@ class EngineDecoder:
             named_scores = np.take_along_axis(all_logits, named, 1) - normalizers[:, None]
             named_scores[named == NO_TOKEN] = -np.inf
         return Step(
-            best, scores, named_scores, all_logits.copy() if logits else None, *self._stepping.weights()
+            best, scores, named_scores, all_logits.copy() if logits else None, *stepping.weights(rows)
         )
 
 

@@ -1,5 +1,6 @@
 """Keys and values of the rows being decoded."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,21 @@ class KVCache:
     """A pool of slots, one a token, and for each row the list of its slots.
 
     Forking a row copies its list and no key or value, so beams share their source and their common past. A
-    slot is free again once no row lists it. Programs hold these arrays: `version` tells of a new one.
+    slot is free again once no row lists it.
+
+    Programs hold these arrays, so `before_replacing` is called before one is outgrown.
     """
 
-    def __init__(self, layers: int, entry_width: int, dtype: type[np.generic]) -> None:
+    def __init__(
+        self, layers: int, entry_width: int, dtype: type[np.generic], before_replacing: Callable[[], None]
+    ) -> None:
+        self._before_replacing = before_replacing
         self.entries: list[NDArray[Any]] = [
             aligned_empty((_FIRST_SLOTS, entry_width), dtype) for _ in range(layers)
         ]
         self.slots: Ids = np.zeros((1, _FIRST_POSITIONS), np.int32)
         self.lengths: Ids = np.zeros(1, np.int32)
         self.rows = 0
-        self.version = 0
         self._free = np.arange(_FIRST_SLOTS, dtype=np.int32)
 
     @property
@@ -63,8 +68,8 @@ class KVCache:
             for need, has in zip((rows, positions), self.slots.shape, strict=True)
         ]
         if more != [(0, 0), (0, 0)]:
+            self._before_replacing()
             self.slots, self.lengths = np.pad(self.slots, more), np.pad(self.lengths, more[0])
-            self.version += 1
 
     def _take(self, count: int) -> Ids:
         if len(self._free) < count:
@@ -84,7 +89,7 @@ class KVCache:
         self._free = np.flatnonzero(free).astype(np.int32)
 
     def _grow(self, capacity: int) -> None:
+        self._before_replacing()  # or every layer's old entries would live on beside the new
         for layer, old in enumerate(self.entries):
             self.entries[layer] = aligned_empty((capacity, old.shape[1]), old.dtype.type)
             self.entries[layer][: len(old)] = old
-        self.version += 1

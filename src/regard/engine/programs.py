@@ -1,6 +1,7 @@
 """The two programs of decoding. Each is described once, and again only when a cache has grown."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -16,7 +17,7 @@ class Encoding:
     """The program that encodes sources and stores each decoder layer's keys and values of them."""
 
     def __init__(self, model: Model, cache: KVCache, capacity: int) -> None:
-        self._pool, self._cache, self._version = model.pool, cache, cache.version
+        self._pool, self.capacity = model.pool, capacity
         self._tokens, self._positions, self._slots = np.zeros((3, capacity), np.int32)
         self._spans = np.zeros((capacity, 4), np.int32)
         self._program = program = model.program()
@@ -25,9 +26,6 @@ class Encoding:
         for layer, entries in enumerate(cache.entries):
             model.decoder.describe_source(program, layer, encoded, keys_values)
             program.store(keys_values, self._slots, entries)
-
-    def serves(self, tokens: int) -> bool:
-        return tokens <= len(self._tokens) and self._version == self._cache.version
 
     def run(self, sources: Sequence[Sequence[int]], lengths: Ids, slots: Ids) -> None:
         count, starts = len(slots), lengths.cumsum() - lengths
@@ -44,8 +42,7 @@ class Stepping:
 
     def __init__(self, model: Model, source: KVCache, target: KVCache, attention: bool) -> None:
         stack, capacity = model.decoder, len(target.lengths)
-        self._pool, self._source, self._target = model.pool, source, target
-        self._made_for = source.version, target.version, attention
+        self._pool, self._lengths, self.attention = model.pool, target.lengths, attention
         self._tokens, self._positions, self._slots = np.zeros((3, capacity), np.int32)
         self._logits = aligned_empty((capacity, model.config.vocab_size), np.float32)
         self._program = program = model.program()
@@ -61,44 +58,52 @@ class Stepping:
         states = stack.describe(program, self._tokens, self._positions, attend, encoded.attend)
         stack.describe_logits(program, states, self._logits)
 
-    def serves(self, attention: bool) -> bool:
-        return self._made_for == (self._source.version, self._target.version, attention)
-
     def run(self, tokens: Ids, slots: Ids) -> Floats:
         rows = len(slots)
         self._tokens[:rows], self._slots[:rows] = tokens, slots
-        self._positions[:rows] = self._target.lengths[:rows] - 1
+        self._positions[:rows] = self._lengths[:rows] - 1
         self._program.run(self._pool, rows)
         return self._logits[:rows]
 
-    def weights(self) -> list[Floats]:
+    def weights(self, rows: int) -> list[Floats]:
         """The last run's self-attention and cross-attention, if they were asked for."""
-        return [reader.weights() for reader in self._readers]
+        return [reader.weights(rows) for reader in self._readers]
 
 
 class _Reader:
     """Attention of each row's newest token over one cache."""
 
     def __init__(self, program: Program, stack: Stack, cache: KVCache, bias: Floats | None, record: bool):
-        self._program, self._stack, self._cache, self._bias = program, stack, cache, bias
+        self._program, self._stack, self._bias = program, stack, bias
+        self._entries, self._slots, self._lengths = cache.entries, cache.slots, cache.lengths
         rows, positions = cache.slots.shape
         shape = (stack.size.layers, rows, stack.size.heads, positions)
         self._weights = np.empty(shape, np.float32) if record else None
 
     def attend(self, layer: int, queries: Floats, out: Floats) -> None:
-        cache = self._cache
         self._program.cached_attention(
             queries,
-            cache.entries[layer],
-            cache.slots,
-            cache.lengths,
+            self._entries[layer],
+            self._slots,
+            self._lengths,
             out,
             heads=self._stack.size.heads,
             scale=self._stack.score_scale,
             bias=self._bias,
-            weights=None if self._weights is None else self._weights[layer].reshape(len(cache.slots), -1),
+            weights=None if self._weights is None else self._weights[layer].reshape(len(self._slots), -1),
         )
 
-    def weights(self) -> Floats:
+    def weights(self, rows: int) -> Floats:
         assert self._weights is not None
-        return self._weights[:, : self._cache.rows, :, : self._cache.longest].swapaxes(0, 1).copy()
+        return self._weights[:, :rows, :, : self._lengths[:rows].max()].swapaxes(0, 1).copy()
+
+
+@dataclass
+class Programs:
+    """The programs that are still good for the caches' present arrays."""
+
+    encoding: Encoding | None = None
+    stepping: Stepping | None = None
+
+    def forget(self) -> None:
+        self.encoding = self.stepping = None

@@ -56,7 +56,7 @@ class Program:
         position_table: _Floats | None = None,
         positions: _Indices | None = None,
     ) -> None:
-        """out = table[tokens] * scale + position_table[positions]"""
+        """out = table[tokens] * scale + position_table[positions], the last only if there is such a table."""
 
     def norm(
         self, x: _Floats, weight: _Floats, bias: _Floats | None, out: _Floats, *, center: bool, eps: float
