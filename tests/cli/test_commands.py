@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import shutil
 import signal
 import socket
@@ -82,6 +83,37 @@ def test_several_files_go_to_a_folder():
     assert Path("de/other.txt").read_text() == "Vielen Dank!\n"
 
 
+def test_several_languages_go_to_their_own_files():
+    done = run("translate", "in.txt", "--from", "en", "--to", "de,fr", "-o", "out.{lang}", "--device", "cpu")
+    assert done.returncode == 0
+    assert Path("out.de").read_text().startswith("Das Haus")
+    assert Path("out.fr").read_text().startswith("La maison")
+
+
+def test_no_file_is_written_if_a_later_one_would_replace_its_input():
+    Path("other").mkdir()
+    Path("other/first.txt").write_text("Thank you!\n")
+    assert_refused([*TRANSLATE, "other/first.txt", "in.txt", "-o", "."], "this is the input")
+
+
+def test_appending_to_the_input_is_refused():
+    with Path("in.txt").open("ab") as appended, start(*TRANSLATE, "in.txt", stdout=appended) as process:
+        assert b"standard output: this is the input" in process.stderr.read()
+    assert process.returncode == 2
+
+
+def test_a_line_typed_at_a_terminal_is_answered_at_once():
+    keyboard, terminal = pty.openpty()
+    with start(*TRANSLATE, stdin=terminal) as process:
+        os.write(keyboard, b"we would like to know where the train station is and\n")
+        answered = select.select([process.stdout], [], [], 60)[0]
+        os.write(keyboard, b"\x04")
+        assert b"Bahnhof" in process.stdout.read()
+    os.close(keyboard)
+    os.close(terminal)
+    assert answered
+
+
 def test_n_best_rows():
     rows = [row.split("\t") for row in run(*TRANSLATE, "in.txt", "--n-best", "3").stdout.splitlines()]
     assert [row[0] for row in rows] == list("1112333")
@@ -135,6 +167,8 @@ def assert_refused(arguments, message, status=2, **environment):
         (["in.txt", "./in.txt", "-o", "."], "2 files are named in.txt"),
         (["in.txt", "-m", "./absent"], "no such folder"),
         (["in.txt", "-m", "google-t5/t5-small", "--to", "ja"], "only en to de, fr, ro"),
+        (["in.txt", "--to", "de,fr"], "{lang}"),
+        (["in.txt", "--device", "cuda"], "--device"),
         (["in.txt", "--beams", "0"], "beams must be"),
         (["in.txt", "--beams", "four"], "--beams"),
         (["in.txt", "--format", "pdf"], "format must be"),
@@ -199,7 +233,7 @@ def test_a_signal_ends_it_quietly_and_the_output_stays(number):
         time.sleep(0.7)
         process.send_signal(number)
         assert process.communicate(timeout=30) == (b"", b"")
-    assert process.returncode == 128 + number
+    assert process.returncode == -number
     assert sorted(path.name for path in Path().iterdir()) == ["in.txt", "out.de"]
     assert Path("out.de").read_text() == "precious"
 

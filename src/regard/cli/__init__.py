@@ -31,6 +31,9 @@ def main() -> NoReturn:
 
         status = run(sys.argv[1:])
     except _Stopped as stopped:
+        # Only dying of the signal tells a shell's loop or script to stop too.
+        signal.signal(stopped.args[0], signal.SIG_DFL)
+        signal.raise_signal(stopped.args[0])
         status = 128 + stopped.args[0]
     except BrokenPipeError:
         status = _CLOSED_PIPE

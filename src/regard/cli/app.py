@@ -39,8 +39,13 @@ def run(arguments: list[str]) -> int:
     except MemoryError:
         say("error", "out of memory; try a smaller --batch-size, fewer --beams or a smaller model")
         return 1
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        say("error", str(error))
+        return 1
     except Exception as error:
-        if isinstance(error, BrokenPipeError) or sys.flags.dev_mode:
+        if sys.flags.dev_mode:
             raise
         say("error", f"{type(error).__name__}: {error}\nThis is a bug; PYTHONDEVMODE=1 shows where it is.")
         return 1

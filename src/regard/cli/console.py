@@ -56,7 +56,9 @@ class Bars:
             display.add_task(_printable(name), total=size or None, completed=done)
             self._name = name
         display.update(display.task_ids[0], completed=done)
-        display.start()
+        if not display.live.is_started:
+            display.start()
+            display.console.show_cursor()  # or Ctrl-Z would leave the shell without one
 
     def hide(self) -> None:
         """Make way for other output. The bar comes back when there is more progress."""

@@ -36,8 +36,8 @@ class Packing:
         return cls(precision, outputs, inputs, -(-inputs // (16 * blocks)) * 16)
 
     def pack(self, weights: NDArray[np.float32], pool: _native.ThreadPool) -> NDArray[np.uint8]:
-        if weights.shape != (self.outputs, self.inputs):
-            raise ValueError(f"weights must be {self.outputs} by {self.inputs}, not {weights.shape}")
+        if np.shape(weights) != (self.outputs, self.inputs):
+            raise ValueError(f"weights must be {self.outputs} by {self.inputs}, not {np.shape(weights)}")
         size = _native.packed_bytes(self.precision, self.outputs, self.inputs, self.block)
         packed = aligned_empty((size,), np.uint8)
         _native.pack(weights, self.precision, self.block, packed, pool)

@@ -24,6 +24,8 @@ def choose_format(path: StrPath | None, format: str | None, by_line: bool) -> st
         raise RegardError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     if by_line and format not in (None, "lines"):
         raise RegardError(f"--lines and --raw work line by line, so the format cannot be {format!r}")
+    if path is None and format is None and sys.stdin.isatty():
+        return "lines"  # someone typing wants each answer at once, not at the end of a paragraph
     return "lines" if by_line else format or format_of(path)
 
 
@@ -89,19 +91,18 @@ def open_document(path: StrPath | None, output: StrPath | None, format: str) -> 
     """None stands for standard input or output. `output` is replaced if the block ends without an error."""
     with ExitStack() as stack:
         source = sys.stdin.buffer if path is None else stack.enter_context(open_input(path))
-        if output is not None:
-            _refuse_overwriting(source, output)
+        refuse_overwriting(source, output)
         stream = sys.stdout.buffer if output is None else stack.enter_context(replace_atomically(output))
         yield Document("standard input" if path is None else os.fspath(path), format, source, stream)
 
 
-def _refuse_overwriting(source: BinaryIO, output: StrPath) -> None:
-    with suppress(OSError):
-        status = Path(output).stat()
+def refuse_overwriting(source: BinaryIO, output: StrPath | None) -> None:
+    """Replacing the input would lose it, and appending to it would never end."""
+    with suppress(OSError, ValueError):  # opening the output reports a bad path
+        status = os.fstat(sys.stdout.fileno()) if output is None else Path(output).stat()
         if stat.S_ISREG(status.st_mode) and os.path.samestat(status, os.fstat(source.fileno())):
-            raise RegardError(
-                f"{os.fspath(output)}: this is the input, which would be lost; name another file"
-            )
+            name = "standard output" if output is None else os.fspath(output)
+            raise RegardError(f"{name}: this is the input itself; write the translation to another file")
 
 
 def _rendered(segment: Segment, result: Translation) -> str:

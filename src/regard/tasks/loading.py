@@ -6,7 +6,7 @@ from regard.engine import Model
 from regard.errors import RegardError
 from regard.kernels import MAX_THREADS, PRECISIONS, Precision, default_threads
 from regard.spec import Checkpoint
-from regard.tasks.options import whole_number
+from regard.tasks.options import require_whole
 
 _PRECISIONS: dict[str, Precision] = {"auto": "int8", **{name: name for name in PRECISIONS}}
 
@@ -24,12 +24,12 @@ class EngineOptions:
         if self.precision not in tuple(_PRECISIONS):
             raise RegardError(f"precision must be one of {', '.join(_PRECISIONS)}, not {self.precision!r}")
         if self.threads is not None:
-            whole_number("threads", self.threads, 1, MAX_THREADS)
+            require_whole("threads", self.threads, 1, MAX_THREADS)
         if self.batch_size is not None:
-            whole_number("the batch size", self.batch_size, 1)
+            require_whole("the batch size", self.batch_size, 1)
 
     def load(self, checkpoint: Checkpoint) -> Model:
-        return Model(checkpoint, _PRECISIONS[self.precision], int(self.threads or default_threads()))
+        return Model(checkpoint, _PRECISIONS[self.precision], self.threads or default_threads())
 
     def sentences_at_once(self, beams: int) -> int:
         return max(1, min(self.batch_size or _DEFAULT_ROWS // beams, _MAX_ROWS // beams))

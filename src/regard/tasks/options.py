@@ -1,7 +1,7 @@
 """The settings that a caller gives, checked in one place."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from types import UnionType
 
 from regard.errors import RegardError
@@ -15,10 +15,9 @@ def require_type(name: str, value: object, kind: type | UnionType, described: st
         raise RegardError(f"{name} must be {described}, not {type(value).__name__}")
 
 
-def whole_number(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise RegardError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-    return int(value)
+def require_whole(name: str, value: object, least: int, most: int = 2**31 - 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise RegardError(f"{name} must be a whole number (int) from {least} to {most:,}, not {value!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +32,14 @@ class SearchOptions:
     max_tokens: int | None = None
 
     def __post_init__(self) -> None:
-        whole_number("beams", self.beams, 1, MAX_BEAMS)
-        if whole_number("n-best", self.n_best, 1, MAX_BEAMS) > self.beams:
+        require_whole("beams", self.beams, 1, MAX_BEAMS)
+        require_whole("n-best", self.n_best, 1, MAX_BEAMS)
+        if self.n_best > self.beams:
             raise RegardError(f"the {self.n_best} best need at least {self.n_best} beams, not {self.beams}")
         penalty: object = self.length_penalty
         if penalty is not None and not (isinstance(penalty, Real) and abs(float(penalty)) <= 10):
             raise RegardError(f"the length penalty must be a number from -10 to 10, not {penalty!r}")
         if self.no_repeat_ngram is not None:
-            whole_number("the no-repeat n-gram size", self.no_repeat_ngram, 0)
+            require_whole("the no-repeat n-gram size", self.no_repeat_ngram, 0)
         if self.max_tokens is not None:
-            whole_number("max tokens", self.max_tokens, 1, 16384)
+            require_whole("max tokens", self.max_tokens, 1, 16384)

@@ -77,9 +77,10 @@ class Pieces:
         return Translation(alternatives[0].text, alternatives[0].score, warnings, alternatives)
 
     def _encode(self, text: str) -> list[int]:
-        # Models learn composed letters, and not every tokenizer composes them itself.
-        composed = text if self._options.raw else unicodedata.normalize("NFC", text)
-        return self._tokenizer.encode(self._task.prefix + composed)
+        if not self._options.raw:
+            # Models learn composed letters, and few know the minus sign, whose loss changes a number.
+            text = unicodedata.normalize("NFC", text).replace("\N{MINUS SIGN}", "-")
+        return self._tokenizer.encode(self._task.prefix + text)
 
     def _decode(self, hypothesis: Hypothesis) -> str:
         text = self._tokenizer.decode(hypothesis.tokens)
@@ -104,6 +105,9 @@ class Pieces:
             losses.append(f"the model cannot read {stretches[:80] or 'part of it'}, so that may be missing")
         elif unknown in best.tokens:
             losses.append("the model could not spell part of the translation, so that is missing")
+        # Tokenizers fold superscripts and fractions into plain digits, so 10⁶ becomes 106.
+        if folded := {c for c in set(source) - set(output) if unicodedata.category(c) == "No"}:
+            losses.append(f"{' '.join(sorted(folded))} did not come through, so a number may be wrong")
         if not best.complete:
             losses.append(f"the translation was cut at {request.max_tokens} tokens, and may repeat itself")
         if not output:

@@ -34,6 +34,8 @@ class Pipeline:
         require_type("model", model, str | os.PathLike | None, "a name or a path")
         for name, value in (("source", source), ("target", target), ("prefix", prefix)):
             require_type(name, value, str | None, "a string")
+        if prefix and not prefix[-1].isspace():
+            prefix += " "
         if model is None:
             if source is None or target is None:
                 raise RegardError("name the languages with --from and --to, or a model with -m")
@@ -97,6 +99,8 @@ class Pipeline:
 
     def _generation(self, options: SearchOptions) -> GenerationSettings:
         settings = self.task.generation
+        if not options.raw:  # a minimum length makes a model invent text after a short sentence
+            settings = replace(settings, min_tokens=0)
         if options.length_penalty is not None:
             settings = replace(settings, length_penalty=float(options.length_penalty))
         if options.no_repeat_ngram is not None:

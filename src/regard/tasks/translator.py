@@ -2,7 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
+from functools import partial
 from itertools import chain
 
 from regard.errors import RegardError
@@ -36,10 +38,19 @@ class Translator:
         file's name, its bytes done and its size (0 if unknown) while it is downloaded or translated.
         """
         engine = EngineOptions(precision=precision, threads=threads, batch_size=batch_size)
+        if not (progress is None or callable(progress)):
+            raise RegardError(f"progress must be a function, not {type(progress).__name__}")
         self._pipeline = Pipeline(model, source, target, prefix, engine, progress)
         self._progress = progress
+        self._load_again = partial(
+            Translator, model, source=source, target=target, prefix=prefix, **asdict(engine)
+        )
         for notice in self._pipeline.notices:
             warnings.warn(notice, stacklevel=2)
+
+    def __reduce__(self) -> tuple[Callable[[], "Translator"], tuple[()]]:
+        """A pickle holds the arguments alone: the other process maps the same cached weights."""
+        return self._load_again, ()
 
     @property
     def source(self) -> str | None:
@@ -63,8 +74,8 @@ class Translator:
     ) -> list[Translation]:
         """A result for each text, in order. One beam is greedy search.
 
-        A text is translated a sentence at a time, and the space between sentences is kept; with `raw` it goes
-        to the model whole. `length_penalty` and `no_repeat_ngram` default to the checkpoint's settings, and
+        A text is translated a sentence at a time, and a line break ends one; with `raw` it goes to the model
+        whole. `length_penalty` and `no_repeat_ngram` default to the checkpoint's settings, and
         `max_tokens`, which bounds each sentence's translation, to three times its length and 16 more.
         """
         options = SearchOptions(
@@ -75,8 +86,8 @@ class Translator:
             no_repeat_ngram=no_repeat_ngram,
             max_tokens=max_tokens,
         )
-        if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
-            raise RegardError(f"texts must be a list of strings, not {type(texts).__name__}; use [text]")
+        if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+            raise RegardError(f"texts must be a list of strings, not {type(texts).__name__}")
         return list(chain.from_iterable(self._pipeline.run(_placed(texts), options)))
 
     def translate_file(
