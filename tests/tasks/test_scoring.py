@@ -34,6 +34,11 @@ def test_figures_and_signatures_are_those_of_the_sacrebleu_command(tmp_path, lan
     ]
 
 
+@pytest.mark.parametrize("code", ["zho", "cmn", "ZH_tw", "cmn-Hans"])
+def test_every_code_of_a_language_scores_alike(code):
+    assert score(SYSTEM, [FIRST], language=code) == score(SYSTEM, [FIRST], language="zh")
+
+
 def test_encodings_line_ends_and_standard_input_change_nothing(tmp_path, monkeypatch):
     piped = save(tmp_path / "system", SYSTEM, "utf-8-sig").read_bytes()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
@@ -64,6 +69,7 @@ def test_a_stray_blank_line_is_located(tmp_path):
         ((FIRST, [["", " "]]), "reference 1 is empty"),
         ((FIRST, []), "at least one reference"),
         ((FIRST, FIRST), "found a string"),
+        ((FIRST, [FIRST], ["bleu"], "Chinese"), "'Chinese' is not a language code"),
         ((FIRST, [FIRST], ["blue"]), "unknown metric 'blue'; choose from bleu, chrf"),
     ],
 )

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
 from regard.text.decoding import read_lines
-from regard.text.languages import primary_language
 
 if TYPE_CHECKING:
     from sacrebleu.metrics.base import Metric
@@ -64,11 +63,13 @@ def _read(path: StrPath | None) -> _Corpus:
 
 
 def _scorers(metrics: Sequence[str], language: str | None) -> dict[str, "Metric"]:
-    # Imported late: it would add to the start-up of every other command.
+    # Imported late: they would add to the start-up of every other command.
     from sacrebleu.metrics.bleu import BLEU
     from sacrebleu.metrics.chrf import CHRF
 
-    code = primary_language(language or "")
+    from regard.spec import normalize_language
+
+    code = "" if language is None else normalize_language(language)
     scorers: dict[str, Metric] = {}
     for name in map(str.lower, metrics):
         if name not in METRICS:
