@@ -133,11 +133,28 @@ def test_breaks_after_a_title_or_hyphen_and_before_a_date_are_mended():
         "The ferry leaves the northern pier at seven.\nthe market opens an hour after it arrives.",
         "two large onions chopped into small pieces\nthree cloves of garlic crushed with salt",
         "Monday to Friday      seven in the morning\nand at weekends       nine in the morning.",
+        "Error: the file that you selected could not be opened\n"
+        "warning: the disk is nearly full, so delete some files.\n"
+        "info: the backup has been finished without any problem",
+        "Error: the file that you selected could not be opened\nfatal error: the disk is full, so we stop.",
+        "[warn] the file that you selected could not be opened\n[info] the disk is full, so we stop.",
+        "We sell bread, butter, cheese, milk, eggs, etc.\nthe market opens an hour after the ferry.",
         "milk\neggs\nbread and butter.",
     ],
 )
 def test_verse_addresses_tables_and_lists_stay_line_by_line(document):
     assert texts(document) == document.split("\n")
+
+
+def test_a_colon_in_a_sentence_that_runs_on_is_no_label():
+    lines = ["The ferry stayed in the harbour all day for a", "reason: the wind was far too strong."]
+    assert texts("\n".join(lines)) == [" ".join(lines)]
+
+
+def test_a_small_letter_after_a_finished_sentence_starts_anew():
+    lines = ["The ferry leaves the northern pier at seven and", "reaches the island before the market opens."]
+    other = "the backup has been finished without any problem"
+    assert texts("\n".join([*lines, other])) == [" ".join(lines), other]
 
 
 def test_list_markers_are_kept_from_the_model():

@@ -39,6 +39,10 @@ _MARGIN = re.compile(
 )
 _TABULAR = re.compile(r"[\t\v\f\r\x1c-\x1f\x85\u2028\u2029|]|\w {3}| {5}|\.{5}")
 _SENTENCE_PUNCTUATION = re.compile(r"[.!?](?![\w,])| \w+:$")
+_STOP_AT_END = re.compile(r"""[.!?…]["'”’»)\]]*$""")
+# As in a log, a form or a dialogue: "warning: ", "main.c:12: ", "[info] ".
+_LABEL = re.compile(r"(?:\S+:|\[\w+\]) ")
+_LONG_LABEL = re.compile(r"(?:[\w:.-]+ ){0,2}\S+: ")
 # No heading, address or list entry ends with one of these words, and hardly any verse.
 _DANGLING = re.compile(
     r" (?:a|the|of|and|or|to|by|with|from|its|their|Mrs?\.|Dr\."
@@ -93,7 +97,7 @@ def _parse(line: Line) -> _Row:
 
 
 def _continues(run: list[_Row], row: _Row) -> bool:
-    if row.marker or not row.is_prose:
+    if row.marker or not row.is_prose or _starts_anew(run[-1], row):
         return False
     if len(run) > 1:
         return row.indent == run[-1].indent
@@ -101,11 +105,22 @@ def _continues(run: list[_Row], row: _Row) -> bool:
     return row.indent.count(">") == run[0].indent.count(">")
 
 
+def _starts_anew(last: _Row, row: _Row) -> bool:
+    """Whether `row` is an entry of its own, however well it would fit after `last`."""
+    before, text = last.segment.text, row.segment.text
+    if _DANGLING.search(before) or before.endswith((",", "-")):
+        return False
+    # Prose has colons too, so a label of several words counts only below another.
+    if _LABEL.match(text) or (_LONG_LABEL.match(text) and _LONG_LABEL.match(before)):
+        return True
+    return text[0].islower() and before[-1] in ".!?" and _ends_sentence(last)
+
+
 def _is_complete(run: list[_Row]) -> bool:
     last = run[-1]
     if not last.is_prose or last.width < _SHORTEST_FULL_LINE or len(run) == 2 * _LONG_RUN:
         return True
-    # A first line of whole sentences needs nothing from the next, so someone typing is answered at once.
+    # A first line of whole sentences needs nothing from the next, so a pipe is answered at once.
     return (len(run) == 1 or len(run) >= _LONG_RUN) and _ends_sentence(last)
 
 
@@ -139,9 +154,11 @@ def _sentences_cross_breaks(rows: list[_Row]) -> bool:
     punctuated = any(_SENTENCE_PUNCTUATION.search(row.segment.text) for row in rows)
     crossed = finished = 0
     for row, following in pairwise(rows):
+        text = row.segment.text
+        runs_on = punctuated and following.segment.text[0].islower() and not _STOP_AT_END.search(text)
         if _ends_sentence(row):
             finished += 1
-        elif _DANGLING.search(row.segment.text) or (punctuated and following.segment.text[0].islower()):
+        elif runs_on or _DANGLING.search(text):
             crossed += 1
     return crossed >= max(finished, (len(rows) - 1) / 4)
 

@@ -1,6 +1,5 @@
 """What the sentence splitter knows about each language's use of the full stop."""
 
-import re
 from dataclasses import dataclass
 from functools import cache
 
@@ -70,15 +69,10 @@ _STARTERS = {
 _DOTTED_ORDINALS = "de cs da et fi hr hu is lv nb nn no pl sk sl sr tr"
 
 
-def primary_language(tag: str) -> str:
-    """The language of a tag without its region or script: "pt" for "pt-BR" and "PT_br"."""
-    return re.split("[-_]", tag)[0].lower()
-
-
 @cache
 def conventions_of(language: str | None) -> Conventions:
     """A language without lists of its own gets those of all the others, which errs towards not splitting."""
-    code = primary_language(language or "")
+    code = language or ""
 
     def words(table: dict[str, str]) -> frozenset[str]:
         rows = [table.get("", ""), table.get(code, "")] if code in _STARTERS else table.values()

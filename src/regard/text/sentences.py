@@ -53,7 +53,7 @@ def has_letters(text: str) -> bool:
 
 
 def split_sentences(text: str, language: str | None) -> list[Span]:
-    """The spans of the sentences of `text`, in time linear in its length."""
+    """The spans of the sentences of `text`, in linear time. `language` is a bare code, such as "pt"."""
     conventions = conventions_of(language)
     spans = []
     for match in _BLOCK.finditer(text):
@@ -113,19 +113,18 @@ def _list_items(text: str, conventions: Conventions) -> Iterator[int]:
 
 
 def _sentence_ends(text: str, conventions: Conventions) -> Iterator[int]:
-    uncased = text.islower()
     marker = _ITEM.match(text)
     # A sentence needs a letter, so the search for its end starts at one.
     letter = _LETTER.search(text, marker.end() if marker else 0)
     for stop in _STOP.finditer(text):
         if not letter:
             return
-        if letter.start() < stop.start() and _ends_sentence(text, stop, conventions, uncased):
+        if letter.start() < stop.start() and _ends_sentence(text, stop, conventions):
             yield stop.end()
             letter = _LETTER.search(text, stop.end())
 
 
-def _ends_sentence(text: str, stop: re.Match[str], conventions: Conventions, uncased: bool) -> bool:
+def _ends_sentence(text: str, stop: re.Match[str], conventions: Conventions) -> bool:
     marks, closed = stop["marks"], stop[0] != (stop["marks"] or stop["wide"])
     if not marks:
         # After a quotation, a particle or a comma carries the sentence on: 「はい。」と答えた。
@@ -135,8 +134,9 @@ def _ends_sentence(text: str, stop: re.Match[str], conventions: Conventions, unc
         return False
     next_word = following[1].replace("’", "'")
     ellipsis = marks == "…" or marks.count(".") in (2, 3)
-    # In a text without any capital, a small letter says nothing about where sentences start.
-    if next_word[0].islower() and (closed or ellipsis or not uncased):
+    # A missed split can lose a sentence and a false one only fluency, so a small letter counts just
+    # after a quotation or bracket: "Why?" she asked.
+    if closed and next_word[0].islower():
         return False
     if ellipsis:
         return next_word != "I" and next_word[0].isupper()
