@@ -141,3 +141,9 @@ def test_a_failed_sync_leaves_the_old_file(old, monkeypatch):
         write(old)
     assert old.read_bytes() == b"old"
     assert list(old.parent.iterdir()) == [old]
+
+
+@pytest.mark.parametrize("opener", [open_input, replace_atomically])
+def test_a_nul_in_a_path_is_refused(tmp_path, opener):
+    with pytest.raises(RegardError, match="cannot hold a NUL"), opener(tmp_path / "a\0b"):
+        pass

@@ -78,6 +78,8 @@ def replace_atomically(path: StrPath) -> Iterator[BinaryIO]:
 def reporting(action: str, path: StrPath) -> Iterator[None]:
     """Turn an OSError into our own error about the `action` ("read" or "write") on `path`."""
     place = f"{os.fspath(path)}: cannot {action}"
+    if "\0" in place:
+        raise RegardError(f"{os.fspath(path)!r}: cannot {action}: a path cannot hold a NUL; check the path")
     try:
         yield
     except BrokenPipeError:

@@ -63,6 +63,17 @@ def test_every_encoding_gives_the_same_text(mark, encoding):
     assert read(mark) == []
 
 
+@pytest.mark.parametrize("text", ["Der Fuß… tut weh", "Gruß\xa0Anna", "NESCAFÉ® Gold", "un café\xa0»"])
+@pytest.mark.parametrize("rest", ["", "\nGröße"])
+def test_windows_1252_that_is_valid_utf8_by_chance(text, rest):
+    assert joined(read((text + rest).encode("cp1252"))) == text + rest
+
+
+@pytest.mark.parametrize("text", ["București", "aș", "số từ", "PKCλ", "kɔ", "Б", "頻", "Größe\nFu\u07c5"])
+def test_utf8_that_resembles_windows_1252(text):
+    assert joined(read(text.encode())) == text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
 def test_characters_survive_being_cut_between_reads(encoding):
     text = "上 🦉 Ċ\r\nПривет\n"
@@ -138,7 +149,8 @@ def test_other_legacy_encodings_are_refused_with_the_line(text, encoding):
         (b"PK\x03\x04\x14\0", "in.txt: this is a zip"),
         (gzip.compress(b"text", mtime=0), "in.txt: this is a gzip"),
         (b"\x89PNG\r\n\x1a\n", "in.txt: this is a PNG"),
-        (b"a \x1b[31mred word\n", "in.txt:1: the text holds terminal colour codes"),
+        (b"a \x1b[31mred word\n", "in.txt:1: the text holds terminal escape codes"),
+        (b"typed\x1bOD\n", "in.txt:1: the text holds terminal escape codes"),
         (bytes(600), "in.txt:1: control byte 0x00"),
         (b"one\ntwo\nth\x02ree\n", "in.txt:3: control byte 0x02"),
         ("one\ntwo\nthree".encode("utf-16")[:-1], "in.txt:3: this UTF-16"),

@@ -131,8 +131,11 @@ def _keep_crlf_whole(chunks: Iterator[str]) -> Iterator[str]:
 
 def _check_line(text: str, name: str, number: int) -> None:
     if control := _CONTROL.search(text, 0, MAX_LINE_LENGTH):
-        if text.startswith("\x1b[", control.start()):
-            raise RegardError(f"{name}:{number}: the text holds terminal colour codes; save it without them")
+        if text.startswith(("\x1b[", "\x1bO", "\x1b]"), control.start()):
+            raise RegardError(
+                f"{name}:{number}: the text holds terminal escape codes, as colours and arrow keys leave; "
+                "give it without them"
+            )
         raise RegardError(
             f"{name}:{number}: control byte 0x{ord(control[0]):02X} suggests a binary file, not text; "
             "save it as plain text in UTF-8"

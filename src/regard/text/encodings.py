@@ -31,6 +31,9 @@ _DECODED_UTF8 = re.compile("[^\x00-\x7f\udc80-\udcff]")
 _PUNCTUATION = "\xa0‘’“”«»‹›…–—™®"
 # A letter and closing punctuation can be valid UTF-8 by chance, as in „groß“ and « café ».
 _UTF8_BY_CHANCE = re.compile(f"[Ç-áã-ï][{_PUNCTUATION}]+")
+# At the end of a Latin word they surely are, as in "Fuß…": no text glues a letter of N'Ko there.
+# Left out are the first bytes of what is glued there: accents, Greek and Vietnamese letters.
+_WORD_END = re.compile(f"(?:(?<=[A-Za-z])(?!á»)[ß-áã-ï]|(?<=[A-Z]{{2}})[Ç-ËÒ-Ü])[{_PUNCTUATION}]+")
 _NOT_WESTERN = re.compile(
     rf"""
       \ufffd                                        # a byte that Windows-1252 leaves undefined
@@ -71,7 +74,7 @@ class EightBitDecoder:
 
     def decode(self, text: str, number: int) -> str:
         """Finish decoding a non-ASCII line that was read as UTF-8 with surrogate escapes."""
-        if not self._western_since and not _ESCAPED_BYTE.search(text):
+        if not self._western_since and self._is_utf8(text):
             self._utf8_since = self._utf8_since or number
             return text
         if self._utf8_since:
@@ -87,6 +90,11 @@ class EightBitDecoder:
         if not all(_UTF8_BY_CHANCE.fullmatch(_as_windows_1252(c)) for c in set(_DECODED_UTF8.findall(text))):
             raise self._mixed(number, utf8=number, other=self._western_since)
         return western
+
+    def _is_utf8(self, text: str) -> bool:
+        if _ESCAPED_BYTE.search(text):
+            return False
+        return bool(self._utf8_since) or not _WORD_END.sub("", _as_windows_1252(text)).isascii()
 
     def _mixed(self, number: int, utf8: int, other: int) -> RegardError:
         where = "this line" if utf8 == other else f"line {utf8} is UTF-8 and line {other} is not, so the file"
