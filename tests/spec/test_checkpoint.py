@@ -73,7 +73,7 @@ def test_published_bart_opens_but_is_no_translator():
     assert checkpoint.read("decoder.positions.weight").shape == (1024, 1024)
     assert not checkpoint.read("output.bias").any()
     assert max(checkpoint.tokenizer.encode("a <mask> b")) < checkpoint.config.vocab_size
-    assert (checkpoint.generation.min_tokens, checkpoint.generation.max_tokens) == (55, 141)
+    assert checkpoint.generation.min_tokens == 55
     with pytest.raises(RegardError, match="not a translation model"):
         checkpoint.translation("en", "de")
 

@@ -29,8 +29,6 @@ def test_settings_are_translated(copy_of, edit):
         forced_last=2,
         banned=((7,), (8, 2), (11,)),
         min_tokens=4,
-        max_tokens=29,
-        beams=3,
         length_penalty=2.0,
         early_stopping="never",
         no_repeat_ngram=3,
@@ -40,20 +38,26 @@ def test_settings_are_translated(copy_of, edit):
 
 def test_counts_of_new_tokens_outrank_lengths(copy_of, edit):
     folder = copy_of("t5")
-    edit(folder / "generation_config.json", min_length=9, min_new_tokens=0, max_length=99, max_new_tokens=20)
-    generation = open_checkpoint(folder).generation
-    assert (generation.min_tokens, generation.max_tokens) == (0, 20)
+    edit(folder / "generation_config.json", min_length=9, min_new_tokens=0)
+    assert open_checkpoint(folder).generation.min_tokens == 0
+
+
+def test_settings_that_are_not_used_cannot_refuse_a_model(copy_of, edit):
+    folder = copy_of("t5")
+    before = open_checkpoint(folder).generation
+    edit(folder / "generation_config.json", num_beams=0, max_length=1, max_new_tokens=2.5)
+    assert open_checkpoint(folder).generation == before
 
 
 @pytest.mark.parametrize("has_own_file", [True, False])
 def test_config_json_counts_when_it_does_in_transformers(copy_of, edit, has_own_file):
     folder = copy_of("bart")
-    edit(folder / "config.json", num_beams=5, forced_bos_token_id=4, forced_eos_token_id=None)
+    edit(folder / "config.json", no_repeat_ngram_size=5, forced_bos_token_id=4, forced_eos_token_id=None)
     if not has_own_file:
         (folder / "generation_config.json").unlink()
     ours = open_checkpoint(folder).generation
     theirs = AutoModelForSeq2SeqLM.from_pretrained(folder).generation_config
-    assert ours.beams == theirs.num_beams
+    assert ours.no_repeat_ngram == (theirs.no_repeat_ngram_size or 0)
     assert (ours.forced_first, ours.forced_last) == (theirs.forced_bos_token_id, theirs.forced_eos_token_id)
 
 
@@ -71,8 +75,8 @@ def test_marian_renormalises_unless_told_not_to(copy_of, edit, stated, expected)
         ("eos_token_id", []),
         ("forced_bos_token_id", -1),
         ("bad_words_ids", [["a"]]),
-        ("num_beams", 0),
-        ("max_length", 2.5),
+        ("no_repeat_ngram_size", -1),
+        ("min_length", 2.5),
         ("length_penalty", "long"),
         ("early_stopping", "always"),
     ],

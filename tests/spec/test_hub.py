@@ -25,6 +25,7 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.commits, self.refs, self.requests, self.fetched = {}, {}, 0, []
         self.status = None  # if set, the answer to every request
+        self.file_status = None  # likewise, for files only
 
     def publish(self, folder, ref="main"):
         commit = f"{len(self.commits):040x}"
@@ -42,6 +43,8 @@ class Handler(BaseHTTPRequestHandler):
         elif path.startswith(f"/api/models/{NAME}/revision/"):
             revision = path.rpartition("/")[2]
             self.describe(hub.refs.get(revision, revision))
+        elif hub.file_status:
+            self.answer(hub.file_status)
         elif path.startswith(f"/{NAME}/resolve/"):
             commit, name = path.split("/")[-2:]
             content = hub.commits[commit][name]
@@ -235,6 +238,13 @@ def test_a_failure_says_what_was_tried_and_how_to_name_another(hub, status, kind
     assert caught.type is kind
 
 
+def test_a_failing_file_is_reported_at_once_with_its_status(hub):
+    hub.file_status = 502
+    with pytest.raises(SystemFailureError, match=r"error 502.*\n.*for `translate`, with -m"):
+        download(NAME)
+    assert hub.requests == 2
+
+
 @pytest.mark.parametrize("listening", [False, True], ids=["refused", "silent"])
 def test_no_network_fails_quickly_and_quietly(monkeypatch, capfd, listening):
     with socket.socket() as dead:
@@ -244,7 +254,9 @@ def test_no_network_fails_quickly_and_quietly(monkeypatch, capfd, listening):
         point_client_at(dead.getsockname()[1], monkeypatch)
         monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1)
         start = time.monotonic()
-        with pytest.raises(SystemFailureError, match=f"cannot download {NAME}: the connection"):
+        with pytest.raises(
+            SystemFailureError, match=f"cannot download {NAME}: the connection.*no such folder"
+        ):
             open_checkpoint(NAME)
     assert time.monotonic() - start < 5
     assert capfd.readouterr().err == ""

@@ -12,6 +12,9 @@ from transformers import AutoTokenizer
 
 from regard.errors import RegardError
 from regard.spec import open_checkpoint
+from regard.spec.layout import T5_PIECES
+from regard.spec.settings import Settings
+from regard.spec.tokenizer import load_tokenizer
 
 ODD = [
     "",
@@ -127,6 +130,16 @@ def test_only_a_leading_language_token_of_marian_is_one(copy_of):
     assert ours.encode(">>fra<< The bridge.") == theirs.encode(">>fra<< The bridge.")
     assert ours.encode(">>fra<< >>fra<< The bridge.").count(french) == 1
     assert "The bridge" in ours.decode(ours.encode(">>The bridge<< is closed."))
+
+
+def test_the_tokenizer_of_a_far_smaller_model_is_refused(saved):
+    def load(vocab_size):
+        folder = saved("t5")[0]
+        return load_tokenizer(folder, T5_PIECES, Settings(folder, {}), "T5Tokenizer", vocab_size)
+
+    assert load(4096).encode("a")
+    with pytest.raises(RegardError, match=r"spiece.model: it has only \d+ tokens, but the model has 32128"):
+        load(32128)
 
 
 def test_the_tokenizer_of_a_larger_model_is_refused(saved, copy_of):

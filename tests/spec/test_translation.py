@@ -43,14 +43,16 @@ def test_t5_gets_its_prefix_and_the_settings_of_the_task():
     checkpoint = open_checkpoint("google-t5/t5-small")
     task = checkpoint.translation(None, "fr-CA")
     assert (task.source, task.target, task.prefix) == ("en", "fr", "translate English to French: ")
-    assert (task.generation.beams, task.generation.max_tokens) == (4, 299)
-    assert checkpoint.generation.beams is None
+    assert task.generation.early_stopping is True
+    assert checkpoint.generation.early_stopping is False
 
 
 def test_a_t5_without_tasks_does_the_standard_pairs_and_no_others(saved):
     checkpoint = open_checkpoint(saved("t5")[0])
     assert checkpoint.language_pairs == (("en", "de"), ("en", "fr"), ("en", "ro"))
-    with pytest.raises(RegardError, match="cannot translate from de to en, only en to de, fr, ro"):
+    with pytest.raises(
+        RegardError, match=r"cannot translate from de to en, only en to de, fr, ro.* --prefix"
+    ):
         checkpoint.translation("de", "en")
     with pytest.raises(RegardError, match="choose a pair with --from and --to"):
         checkpoint.translation("en", None)

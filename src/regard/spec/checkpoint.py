@@ -120,7 +120,10 @@ class Checkpoint:
         if ambiguous:
             return RegardError(f"{self.name} translates {able}; choose a pair with --from and --to")
         asked = " ".join(f"{word} {code}" for word, code in (("from", source), ("to", target)) if code)
-        return RegardError(f"{self.name} cannot translate {asked}, only {able}; name another model with -m")
+        remedy = "name another model with -m"
+        if self.family == "t5":
+            remedy += ", or give --prefix if this one was trained for the pair"
+        return RegardError(f"{self.name} cannot translate {asked}, only {able}; {remedy}")
 
     def _read_generation_layers(self, present: set[str]) -> list[Settings]:
         """generation_config.json replaces config.json, except for the tokens that every search needs."""

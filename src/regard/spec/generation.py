@@ -28,7 +28,7 @@ _NOT_APPLIED: dict[str, object] = {
 
 @dataclass(frozen=True, kw_only=True)
 class GenerationSettings:
-    """Lengths count new tokens, so not the start token. None means that the checkpoint does not say."""
+    """Lengths count new tokens, so not the start token."""
 
     start_token: int
     end_tokens: tuple[int, ...]
@@ -36,8 +36,6 @@ class GenerationSettings:
     forced_last: int | None = None  # forced at the length limit
     banned: tuple[tuple[int, ...], ...] = ()  # sequences that may not be completed
     min_tokens: int = 0
-    max_tokens: int | None = None
-    beams: int | None = None
     length_penalty: float = 1.0
     early_stopping: bool | Literal["never"] = False
     no_repeat_ngram: int = 0
@@ -51,8 +49,8 @@ def read_generation(layers: Sequence[Settings], vocab_size: int) -> GenerationSe
     def holder(key: str) -> Settings:
         return next((layer for layer in layers if key in layer), layers[-1])
 
-    def count(key: str, least: int, most: int = 2**31 - 1) -> int | None:
-        return holder(key).integer(key, least=least, most=most) if key in holder(key) else None
+    def count(key: str) -> int | None:
+        return holder(key).integer(key, least=0, most=2**31 - 1) if key in holder(key) else None
 
     def checked(key: str, ids: Any) -> tuple[int, ...]:
         ids = ids if isinstance(ids, list) else [ids]
@@ -72,11 +70,9 @@ def read_generation(layers: Sequence[Settings], vocab_size: int) -> GenerationSe
     end_tokens = tokens("eos_token_id")
     # As in transformers, a bad word cannot take away the end token.
     bad_words = [ids for ids in sequences("bad_words_ids") if len(ids) > 1 or ids[0] not in end_tokens]
-    min_tokens, max_tokens = count("min_new_tokens", 0), count("max_new_tokens", 1)
+    min_tokens = count("min_new_tokens")
     if min_tokens is None:
-        min_tokens = (count("min_length", 0) or 1) - 1
-    if max_tokens is None and (max_length := count("max_length", 2)):
-        max_tokens = max_length - 1
+        min_tokens = (count("min_length") or 1) - 1
     return GenerationSettings(
         start_token=tokens("decoder_start_token_id")[0],
         end_tokens=end_tokens,
@@ -84,11 +80,9 @@ def read_generation(layers: Sequence[Settings], vocab_size: int) -> GenerationSe
         forced_last=forced("forced_eos_token_id"),
         banned=tuple(dict.fromkeys(bad_words + sequences("suppress_tokens"))),
         min_tokens=min_tokens,
-        max_tokens=max_tokens,
-        beams=count("num_beams", 1, 1024),
         length_penalty=holder("length_penalty").number("length_penalty", 1.0, least=-100, most=100),
         early_stopping=_early_stopping(holder("early_stopping")),
-        no_repeat_ngram=count("no_repeat_ngram_size", 0) or 0,
+        no_repeat_ngram=count("no_repeat_ngram_size") or 0,
         renormalize=holder("renormalize_logits").flag("renormalize_logits", False),
         ignored=tuple(
             key for key, neutral in _NOT_APPLIED.items() if holder(key).get(key) not in (None, [], neutral)

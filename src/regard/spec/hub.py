@@ -9,7 +9,7 @@ from regard.errors import RegardError, SystemFailureError
 from regard.spec import layout
 from regard.spec.families import identify
 from regard.spec.hub_cache import HubModel
-from regard.spec.hub_client import DownloadProgress, fetch_file, list_repository, requesting
+from regard.spec.hub_client import HOW_TO_NAME, DownloadProgress, fetch_file, list_repository, requesting
 from regard.spec.reading import brief
 from regard.spec.settings import Settings
 
@@ -18,7 +18,7 @@ def find_model(model: str | os.PathLike[str], progress: DownloadProgress | None)
     """A folder of that name if there is one, else the hub's model of that name."""
     name = os.fspath(model)
     if not name:
-        raise RegardError("the model's name is empty; give a folder or a hub name with -m")
+        raise RegardError(f"the model's name is empty; give a folder or a hub name {HOW_TO_NAME}")
     path = os.path.expanduser(name)  # noqa: PTH111 (pathlib raises for an unknown user)
     if os.path.isdir(path):  # noqa: PTH112 (and for an overlong name)
         return Path(path)
@@ -64,7 +64,7 @@ def _fetch(model: HubModel, progress: DownloadProgress | None) -> tuple[Path, li
     def fetch(*wanted: str) -> None:
         for name in wanted:
             if name not in sizes:
-                raise RegardError(f"{model}: the repository has no {name}; name another model with -m")
+                raise RegardError(f"{model}: the repository has no {name}; name another model {HOW_TO_NAME}")
             if name not in names:
                 fetch_file(model, commit, name, sizes[name], progress)
                 names.append(name)

@@ -1,6 +1,7 @@
 """Requests to the model hub, through its client library: quiet, quick to give up, and plain about why."""
 
 import errno
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ from regard.spec.reading import brief
 
 DownloadProgress = Callable[[str, int, int], None]  # a file's name, the bytes done, the bytes in all
 T = TypeVar("T")
+
+HOW_TO_NAME = "(for `translate`, with -m)"  # other commands take the model as an argument
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.ENOTDIR, errno.EEXIST)
 
@@ -36,12 +39,14 @@ def fetch_file(
     model: HubModel, commit: str, name: str, size: int | None, progress: DownloadProgress | None
 ) -> None:
     """Put one file into the commit's snapshot, unless it is there and has the right size."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     path = model.snapshot(commit) / name
     with requesting(model):
         if path.exists() and size in (None, path.stat().st_size):
             return
+        # The download would meet a failing hub with half a minute of silent retries.
+        get_hf_file_metadata(hf_hub_url(model.repository, name, revision=commit))
         hf_hub_download(
             model.repository,
             name,
@@ -72,7 +77,9 @@ def requesting(model: HubModel) -> Iterator[None]:
 def _explain(model: HubModel, error: Exception) -> RegardError:
     from huggingface_hub import errors
 
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    # The client wraps some of the hub's answers in an error of its own.
+    responses = (getattr(failure, "response", None) for failure in (error, error.__cause__))
+    status = next((response.status_code for response in responses if response is not None), None)
     kind: type[RegardError] = SystemFailureError
     if isinstance(error, errors.RevisionNotFoundError):
         kind, cause = RegardError, f"it has no revision {model.revision}"
@@ -88,7 +95,10 @@ def _explain(model: HubModel, error: Exception) -> RegardError:
         cause = f"the cache {cache_root()} cannot be written ({error.strerror}; HF_HUB_CACHE moves it)"
     else:
         cause = f"the connection to the hub failed ({brief(error, 100) or type(error).__name__})"
-    return kind(f"cannot download {model}: {cause}.\nName another model, or a model's folder, with -m.")
+    # Without the hub's word, the name may as well be a mistyped folder.
+    if kind is SystemFailureError and not os.path.isdir(str(model)):  # noqa: PTH112 (never raises)
+        cause += ", and there is no such folder here"
+    return kind(f"cannot download {model}: {cause}.\nName another model or a model's folder {HOW_TO_NAME}.")
 
 
 def _within(seconds: float, call: Callable[[], T]) -> T:

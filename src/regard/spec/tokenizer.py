@@ -69,6 +69,12 @@ def load_tokenizer(
             f"{folder / files[0]}: it has ids up to {backend.largest_id}, but the model has only "
             f"{vocab_size} tokens; the tokenizer does not match {layout.CONFIG}"
         )
+    # Vocabularies are padded and have spare ids, but not on this scale.
+    if vocab_size - (count := backend.largest_id + 1) > max(count, 4096):
+        raise RegardError(
+            f"{folder / files[0]}: it has only {count} tokens, but the model has {vocab_size}; "
+            f"the tokenizer does not match {layout.CONFIG}"
+        )
     join_punctuation = settings.flag("clean_up_tokenization_spaces", False) and not backend.keeps_spaces
     return _CheckedTokenizer(backend, join_punctuation=join_punctuation)
 
