@@ -60,8 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     for flag, default, meaning in (
         ("--lines", 1000, "translate the first N lines"),
-        ("--transformers-lines", 128, "transformers, being slow, gets a sample of about N of them"),
-        ("--rounds", 3, "for int8; the other precisions get one"),
+        ("--rounds", 3, "for int8; the others get one"),
         ("--threads", default_threads(), "for every system, and for the machine's limits"),
     ):
         parser.add_argument(
@@ -80,7 +79,6 @@ def benchmark(arguments: argparse.Namespace) -> str:
         systems=arguments.systems,
         threads=arguments.threads,
         rounds=arguments.rounds,
-        transformers_lines=arguments.transformers_lines,
     )
     progress("Measuring the machine's limits")
     before = measure_limits(plan.threads)

@@ -18,7 +18,6 @@ class Plan:
     systems: list[str]  # from SYSTEMS
     threads: int
     rounds: int
-    transformers_lines: int
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,5 @@ def run_contest(corpus: Corpus, beams: int, plan: Plan) -> Contest:
 
     if "transformers" in plan.systems:
         system = transformers_system(corpus, beams, plan.threads)
-        sample = corpus.sample(plan.transformers_lines, run=system.options["batch_size"])
-        results["transformers"] = Result(system.name, sample, compare([system], sample.sources, 1)[system])
+        results["transformers"] = Result(system.name, corpus, compare([system], corpus.sources, 1)[system])
     return Contest(beams, results, tuning)

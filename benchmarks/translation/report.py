@@ -17,8 +17,6 @@ from translation.tuning import Trials, Tuning
 def report(corpus: Corpus, plan: Plan, contests: Sequence[Contest], limits: dict[str, Limit]) -> str:
     rows = [_row(contest, result) for contest in contests for result in contest.results.values()]
     blocks = ["## Translation", _setup(corpus, plan), table(rows, text_columns=2)]
-    for contest in contests:
-        blocks += _sample_note(contest)
     blocks += ["## The machine's limits", limits_table(limits), *_shares(corpus, contests, limits)]
     for contest in contests:
         if contest.tuning:
@@ -37,7 +35,7 @@ def _setup(corpus: Corpus, plan: Plan) -> str:
         "Model": f"{corpus.checkpoint.name}, {corpus.task.source} to {corpus.task.target}",
         "CPU": f"{cpu_name()}; threads: {plan.threads}",
         "Versions": "; ".join(versions),
-        "Rounds": f"{plan.rounds} for int8, of which the best counts; 1 for the other precisions",
+        "Rounds": f"{plan.rounds} for int8, of which the best counts; 1 for the others",
         "BLEU": f"`{corpus.bleu(corpus.references).signature}`",
     }
     return "\n".join(f"- {name}: {fact}" for name, fact in facts.items())
@@ -57,15 +55,6 @@ def _row(contest: Contest, result: Result) -> dict[str, str]:
         "Peak memory": _megabytes(result.measurement.peak_bytes),
         "First translation": f"{result.measurement.start_seconds:.2f} s",
     }
-
-
-def _sample_note(contest: Contest) -> Iterator[str]:
-    """BLEU on a sample compares only with BLEU on the same sample."""
-    sampled, ours = contest.results.get("transformers"), contest.results.get("regard")
-    if sampled and ours and (sample := sampled.corpus) is not ours.corpus:
-        translations = dict(zip(ours.corpus.sources, ours.measurement.outputs, strict=True))
-        bleu = sample.bleu([translations[line] for line in sample.sources]).value
-        yield f"On the lines that transformers got ({_search(contest)}), {ours.name} has BLEU {bleu:.2f}."
 
 
 def _shares(corpus: Corpus, contests: Sequence[Contest], limits: dict[str, Limit]) -> list[str]:

@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import termios
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -248,8 +249,8 @@ def test_a_closed_pipe_ends_it_quietly():
 def test_a_long_job_shows_a_bar_on_a_terminal():
     Path("[red]in.txt").write_text(LONG_JOB)
     screen, terminal = pty.openpty()
-    environment = os.environ | {"TERM": "xterm"}
-    with start(*TRANSLATE, "[red]in.txt", "-o", "out.de", stderr=terminal, env=environment) as process:
+    termios.tcsetwinsize(terminal, (24, 80))
+    with start(*TRANSLATE, "[red]in.txt", "-o", "out.de", stderr=terminal) as process:
         os.close(terminal)
         shown = b""
         with suppress(OSError):

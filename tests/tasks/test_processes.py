@@ -54,5 +54,5 @@ def test_torch_may_come_before_or_after(order):
 
 @pytest.mark.usefixtures("t5")
 def test_translating_with_a_downloaded_model_imports_nothing_heavy():
-    heavy = {"torch", "transformers", "huggingface_hub", "sacrebleu", "rich", "click"}
+    heavy = {"torch", "transformers", "huggingface_hub", "sacrebleu", "tqdm", "click"}
     run(LOAD, TRANSLATE, f"import sys; assert not {heavy} & sys.modules.keys()")

@@ -2,15 +2,16 @@
 
 import json
 import sys
+import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, NoReturn
 
 from regard.files import reporting
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
+    from tqdm import tqdm
 
 # A job shorter than this gets no bar, and does not pay for importing one.
 _SECONDS_BEFORE_A_BAR = 0.5
@@ -43,51 +44,40 @@ class Bars:
     def __init__(self) -> None:
         on_terminal = sys.stderr and sys.stderr.isatty()
         self._due = time.monotonic() + _SECONDS_BEFORE_A_BAR if on_terminal else float("inf")
-        self._display: Progress | None = None
+        self._bar: tqdm[NoReturn] | None = None
         self._name: str | None = None
 
     def __call__(self, name: str, done: int, size: int) -> None:
         if time.monotonic() < self._due:
             return
-        display = self._display = self._display or _display()
-        if name != self._name:
-            for task in display.task_ids:
-                display.remove_task(task)
-            display.add_task(_printable(name), total=size or None, completed=done)
-            self._name = name
-        display.update(display.task_ids[0], completed=done)
-        if not display.live.is_started:
-            display.start()
-            display.console.show_cursor()  # or Ctrl-Z would leave the shell without one
+        if self._bar is None or name != self._name:
+            self.close()
+            self._bar, self._name = _bar(_printable(name), done, size), name
+        self._bar.update(done - self._bar.n)
 
     def hide(self) -> None:
         """Make way for other output. The bar comes back when there is more progress."""
-        if self._display:
-            self._display.stop()
+        if self._bar is not None:
+            self._bar.clear()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
-@contextmanager
-def progress_bars() -> Iterator[Bars]:
-    bars = Bars()
-    try:
-        yield bars
-    finally:
-        bars.hide()
+def _bar(name: str, done: int, size: int) -> "tqdm[NoReturn]":
+    from tqdm import tqdm
 
-
-def _display() -> "Progress":
-    from rich import progress
-    from rich.console import Console
-
-    return progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.DownloadColumn(),
-        progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=4,
-        redirect_stdout=False,
-        redirect_stderr=False,
+    # Its default lock is a named semaphore, which dying of a signal would leave behind.
+    tqdm.set_lock(threading.RLock())
+    return tqdm(
+        desc=name,
+        initial=done,
+        total=size or None,
+        unit="B",
+        unit_scale=True,
+        miniters=1,
+        smoothing=0,  # sentences finish in bursts, so only the mean rate foretells the end
+        leave=False,
+        dynamic_ncols=True,
     )

@@ -1,13 +1,14 @@
 """regard download and regard info"""
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 import regard
 from regard.cli import flags
-from regard.cli.console import progress_bars, show, show_json
+from regard.cli.console import Bars, show, show_json
 from regard.errors import RegardError
 
 
@@ -31,7 +32,7 @@ def download(models: tuple[str, ...], source: str | None, target: str | None, di
     if source is not None and target is not None:
         names += [spec.default_translation_model(source, language) for language in target.split(",")]
     for name in dict.fromkeys(names):
-        with progress_bars() as bars:
+        with closing(Bars()) as bars:
             folder = spec.download(name, directory, bars)
         show(str(folder))
 
@@ -51,7 +52,7 @@ def info(model: str | None, as_json: bool) -> None:
 
     facts = {"version": regard.__version__, **machine_facts()}
     if model is not None:
-        with progress_bars() as bars:
+        with closing(Bars()) as bars:
             facts |= model_facts(open_checkpoint(model, bars))
     if as_json:
         show_json(facts)

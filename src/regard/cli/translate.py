@@ -1,11 +1,12 @@
 """regard translate"""
 
+from contextlib import closing
 from typing import Any
 
 import click
 
 from regard.cli import flags
-from regard.cli.console import progress_bars, say
+from regard.cli.console import Bars, say
 from regard.tasks.options import DEFAULT_BEAMS, SearchOptions
 
 
@@ -62,7 +63,7 @@ def translate(
     plan = plan_jobs(paths, target, None if output == "-" else output, format, lines or options.raw)
 
     warned = False
-    with progress_bars() as bars:
+    with closing(Bars()) as bars:
 
         def warn(warnings: list[str]) -> None:
             nonlocal warned
