@@ -1,27 +1,13 @@
 import json
 import shutil
-from functools import cache
 
 import pytest
-from tiny_models import save_tiny
-
-
-@pytest.fixture(scope="session")
-def saved(tmp_path_factory):
-    """family -> (folder, transformers model), made once and not to be changed."""
-
-    @cache
-    def save(family):
-        folder = tmp_path_factory.mktemp(family)
-        return folder, save_tiny(family, folder)
-
-    return save
 
 
 @pytest.fixture
-def copy_of(saved, tmp_path):
+def copy_of(tiny, tmp_path):
     """family -> a folder of the test's own."""
-    return lambda family: shutil.copytree(saved(family)[0], tmp_path / family)
+    return lambda family: shutil.copytree(tiny(family)[0], tmp_path / family)
 
 
 @pytest.fixture

@@ -28,8 +28,8 @@ def change_tensors(folder, change):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_each_weight_is_a_different_tensor_of_the_model_and_none_is_left_out(saved, family):
-    folder, model = saved(family)
+def test_each_weight_is_a_different_tensor_of_the_model_and_none_is_left_out(tiny, family):
+    folder, model = tiny(family)
     expected = {
         (tensor[2:] if "embed_positions" in name else tensor).numpy().tobytes()
         for name, tensor in model.state_dict().items()
@@ -54,8 +54,8 @@ def test_each_weight_is_a_different_tensor_of_the_model_and_none_is_left_out(sav
         ("marian", "encoder.layers.1.self_attention.value", "model.encoder.layers.1.self_attn.v_proj"),
     ],
 )
-def test_weights_have_their_meaning(saved, family, ours, theirs):
-    folder, model = saved(family)
+def test_weights_have_their_meaning(tiny, family, ours, theirs):
+    folder, model = tiny(family)
     expected = model.state_dict()[f"{theirs}.weight"].numpy()
     np.testing.assert_array_equal(open_checkpoint(folder).read(f"{ours}.weight"), expected)
 
@@ -86,8 +86,8 @@ def test_half_precision_is_widened_exactly(copy_of, dtype):
     np.testing.assert_equal(read_all(folder), expected)
 
 
-def test_shards_read_as_one_file_and_all_must_be_there(saved, copy_of):
-    folder, (reference, model) = copy_of("flan"), saved("flan")
+def test_shards_read_as_one_file_and_all_must_be_there(tiny, copy_of):
+    folder, (reference, model) = copy_of("flan"), tiny("flan")
     (folder / "model.safetensors").unlink()
     model.save_pretrained(folder, max_shard_size="100KB")
     assert_same_weights(folder, reference)
@@ -106,13 +106,13 @@ def test_a_shard_cannot_lie_outside_the_folder(copy_of, edit, shard):
         open_checkpoint(folder)
 
 
-def test_data_need_not_be_aligned(saved, copy_of):
+def test_data_need_not_be_aligned(tiny, copy_of):
     path = copy_of("t5") / "model.safetensors"
     content = path.read_bytes()
     length = int.from_bytes(content[:8], "little")
     header, data = content[8 : 8 + length], content[8 + length :]
     path.write_bytes((length + 1).to_bytes(8, "little") + header + b" " + data)
-    assert_same_weights(path.parent, saved("t5")[0])
+    assert_same_weights(path.parent, tiny("t5")[0])
 
 
 def test_an_absent_output_bias_is_zero(copy_of):
@@ -122,10 +122,10 @@ def test_an_absent_output_bias_is_zero(copy_of):
 
 
 @pytest.mark.parametrize("name", ["model.decoder.embed_tokens.weight", "lm_head.weight"])
-def test_the_tied_matrix_may_be_stored_under_any_of_its_names(saved, copy_of, name):
+def test_the_tied_matrix_may_be_stored_under_any_of_its_names(tiny, copy_of, name):
     folder = copy_of("bart")
     change_tensors(folder, lambda tensors: tensors.update({name: tensors.pop("model.shared.weight")}))
-    assert_same_weights(folder, saved("bart")[0])
+    assert_same_weights(folder, tiny("bart")[0])
 
 
 def test_embeddings_that_differ_are_refused(tmp_path):
@@ -221,11 +221,11 @@ def test_a_file_cut_after_opening_is_noticed(copy_of):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_json_may_be_saved_by_any_editor(saved, copy_of, encoding):
+def test_json_may_be_saved_by_any_editor(tiny, copy_of, encoding):
     folder = copy_of("t5")
     for path in folder.glob("*.json"):
         path.write_text(path.read_text("utf-8"), encoding)
-    edited, original = open_checkpoint(folder), open_checkpoint(saved("t5")[0])
+    edited, original = open_checkpoint(folder), open_checkpoint(tiny("t5")[0])
     assert edited.config == original.config
     assert edited.tokenizer.encode("The bridge.") == original.tokenizer.encode("The bridge.")
 

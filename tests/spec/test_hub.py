@@ -87,9 +87,9 @@ def point_client_at(port, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def hub(saved, tmp_path, monkeypatch):
+def hub(tiny, tmp_path, monkeypatch):
     with MockHub() as server:
-        server.publish(saved("t5")[0])
+        server.publish(tiny("t5")[0])
         point_client_at(server.server_port, monkeypatch)
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
@@ -135,10 +135,10 @@ print(*{{"huggingface_hub", "tokenizers", "torch", "transformers"}} & sys.module
     assert hub.requests == 0
 
 
-def test_an_interrupted_download_is_completed(hub, saved, copy_of):
+def test_an_interrupted_download_is_completed(hub, tiny, copy_of):
     folder = copy_of("t5")
     (folder / "model.safetensors").unlink()
-    saved("t5")[1].save_pretrained(folder, max_shard_size="100KB")
+    tiny("t5")[1].save_pretrained(folder, max_shard_size="100KB")
     name = f"{NAME}@{hub.publish(folder)}"
     with pytest.raises(KeyboardInterrupt):
         open_checkpoint(name, interrupt_at("model-00002"))
@@ -156,9 +156,9 @@ def test_settings_that_another_program_left_out_are_fetched(hub):
     assert (open_checkpoint(NAME).folder / "generation_config.json").exists()
 
 
-def test_only_a_finished_download_moves_on_to_a_new_revision(hub, saved):
+def test_only_a_finished_download_moves_on_to_a_new_revision(hub, tiny):
     download(NAME)
-    hub.publish(saved("bart")[0])
+    hub.publish(tiny("bart")[0])
     with pytest.raises(KeyboardInterrupt):
         download(NAME, progress=interrupt_at("model"))
     assert open_checkpoint(NAME).family == "t5"
@@ -174,8 +174,8 @@ def test_download_repairs_a_truncated_file():
     assert open_checkpoint(NAME).family == "t5"
 
 
-def test_revisions(hub, saved):
-    hub.publish(saved("marian")[0], "v2")
+def test_revisions(hub, tiny):
+    hub.publish(tiny("marian")[0], "v2")
     assert [open_checkpoint(name).family for name in (f"{NAME}@v2", NAME)] == ["marian", "t5"]
     with pytest.raises(RegardError, match="has no revision v3"):
         open_checkpoint(f"{NAME}@v3")
@@ -190,11 +190,11 @@ def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(hub, cop
     assert hub.fetched == ["config.json"]
 
 
-def test_a_directory_gets_a_self_contained_copy_that_is_replaced_whole(hub, saved, tmp_path):
+def test_a_directory_gets_a_self_contained_copy_that_is_replaced_whole(hub, tiny, tmp_path):
     target = download(NAME, tmp_path / "models")
     assert target == tmp_path / "models" / NAME
     assert not any(path.is_symlink() for path in target.iterdir())
-    hub.publish(saved("marian")[0])
+    hub.publish(tiny("marian")[0])
     with pytest.raises(KeyboardInterrupt):
         download(NAME, tmp_path / "models", interrupt_at("model"))
     assert open_checkpoint(target).family == "t5"
@@ -271,9 +271,9 @@ def test_a_path_that_does_not_exist_is_not_looked_up(hub, name):
     assert hub.requests == 0
 
 
-def test_a_file_is_not_a_model(saved):
+def test_a_file_is_not_a_model(tiny):
     with pytest.raises(RegardError, match="name the model's folder"):
-        open_checkpoint(saved("t5")[0] / "model.safetensors")
+        open_checkpoint(tiny("t5")[0] / "model.safetensors")
 
 
 @pytest.mark.parametrize(

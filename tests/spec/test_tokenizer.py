@@ -89,7 +89,7 @@ def test_threads_share_a_tokenizer(folder):
         assert list(pool.map(encode, texts)) == list(map(encode, texts))
 
 
-def test_a_fork_tokenizes_without_warnings(saved):
+def test_a_fork_tokenizes_without_warnings(tiny):
     script = """
 import os, sys, regard.spec
 tokenizer = regard.spec.open_checkpoint(sys.argv[1]).tokenizer
@@ -98,17 +98,17 @@ if os.fork() == 0:
     os._exit(tokenizer.encode("The bridge.") != ids)
 sys.exit(os.wait()[1] != 0)
 """
-    result = subprocess.run([sys.executable, "-c", script, saved("bart")[0]], capture_output=True, timeout=60)
+    result = subprocess.run([sys.executable, "-c", script, tiny("bart")[0]], capture_output=True, timeout=60)
     assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
 
 
-def test_built_in_truncation_and_padding_are_off(saved, copy_of):
+def test_built_in_truncation_and_padding_are_off(tiny, copy_of):
     path = copy_of("bart") / "tokenizer.json"
     limited = tokenizers.Tokenizer.from_file(str(path))
     limited.enable_truncation(8)
     limited.enable_padding(length=8)
     limited.save(str(path))
-    ours, reference = open_checkpoint(path.parent).tokenizer, open_checkpoint(saved("bart")[0]).tokenizer
+    ours, reference = open_checkpoint(path.parent).tokenizer, open_checkpoint(tiny("bart")[0]).tokenizer
     for text in ("a", CORPUS[0]):
         assert ours.encode(text) == reference.encode(text)
 
@@ -132,9 +132,9 @@ def test_only_a_leading_language_token_of_marian_is_one(copy_of):
     assert "The bridge" in ours.decode(ours.encode(">>The bridge<< is closed."))
 
 
-def test_the_tokenizer_of_a_far_smaller_model_is_refused(saved):
+def test_the_tokenizer_of_a_far_smaller_model_is_refused(tiny):
     def load(vocab_size):
-        folder = saved("t5")[0]
+        folder = tiny("t5")[0]
         return load_tokenizer(folder, T5_PIECES, Settings(folder, {}), "T5Tokenizer", vocab_size)
 
     assert load(4096).encode("a")
@@ -142,9 +142,9 @@ def test_the_tokenizer_of_a_far_smaller_model_is_refused(saved):
         load(32128)
 
 
-def test_the_tokenizer_of_a_larger_model_is_refused(saved, copy_of):
+def test_the_tokenizer_of_a_larger_model_is_refused(tiny, copy_of):
     folder = copy_of("t5")
-    shutil.copy(saved("bart")[0] / "tokenizer.json", folder)
+    shutil.copy(tiny("bart")[0] / "tokenizer.json", folder)
     with pytest.raises(RegardError, match=r"tokenizer.json: it has ids up to 390, but the model has only"):
         open_checkpoint(folder).tokenizer.encode("a")
 

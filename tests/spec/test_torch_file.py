@@ -28,16 +28,16 @@ def assert_same_model(folder, reference):
 
 
 @pytest.mark.parametrize(("family", "tied"), [("marian", True), ("flan", False)])
-def test_a_state_dict_reads_as_its_safetensors_do(saved, copy_of, save, family, tied):
-    folder, (reference, model) = copy_of(family), saved(family)
+def test_a_state_dict_reads_as_its_safetensors_do(tiny, copy_of, save, family, tied):
+    folder, (reference, model) = copy_of(family), tiny(family)
     (folder / "model.safetensors").unlink()
     save(model.state_dict(), folder / "pytorch_model.bin")
     assert_same_model(folder, reference)
     assert open_checkpoint(folder).config.tied_output == tied
 
 
-def test_shards_read_as_one_file(saved, copy_of, save):
-    folder, (reference, model) = copy_of("flan"), saved("flan")
+def test_shards_read_as_one_file(tiny, copy_of, save):
+    folder, (reference, model) = copy_of("flan"), tiny("flan")
     (folder / "model.safetensors").unlink()
     state = model.state_dict()
     files = {name: f"part-{index % 2}.bin" for index, name in enumerate(state)}

@@ -47,8 +47,8 @@ def test_t5_gets_its_prefix_and_the_settings_of_the_task():
     assert checkpoint.generation.early_stopping is False
 
 
-def test_a_t5_without_tasks_does_the_standard_pairs_and_no_others(saved):
-    checkpoint = open_checkpoint(saved("t5")[0])
+def test_a_t5_without_tasks_does_the_standard_pairs_and_no_others(tiny):
+    checkpoint = open_checkpoint(tiny("t5")[0])
     assert checkpoint.language_pairs == (("en", "de"), ("en", "fr"), ("en", "ro"))
     with pytest.raises(
         RegardError, match=r"cannot translate from de to en, only en to de, fr, ro.* --prefix"
@@ -59,13 +59,13 @@ def test_a_t5_without_tasks_does_the_standard_pairs_and_no_others(saved):
 
 
 @pytest.mark.parametrize("prefix", ["", "to Czech: "])
-def test_a_prefix_allows_any_pair(saved, prefix):
-    task = open_checkpoint(saved("t5")[0]).translation("de", "cs", prefix)
+def test_a_prefix_allows_any_pair(tiny, prefix):
+    task = open_checkpoint(tiny("t5")[0]).translation("de", "cs", prefix)
     assert (task.source, task.target, task.prefix) == ("de", "cs", prefix)
 
 
-def test_a_model_that_declares_nothing_does_any_pair(saved):
-    checkpoint = open_checkpoint(saved("bart")[0])
+def test_a_model_that_declares_nothing_does_any_pair(tiny):
+    checkpoint = open_checkpoint(tiny("bart")[0])
     assert checkpoint.language_pairs == ()
     assert checkpoint.translation("fi", "ja").target == "ja"
     assert checkpoint.translation(None, None).target is None

@@ -63,10 +63,10 @@ def _joined(name: str) -> str:
 
 def _packing(checkpoint: Checkpoint, precision: Precision, shapes: list[tuple[int, ...]]) -> Packing:
     config, outputs, inputs = checkpoint.config, sum(shape[0] for shape in shapes), shapes[0][1]
-    # A post-norm model multiplies its residual stream as it is, outliers and all. On bart-large-cnn, shorter
-    # blocks there halve int8's KL divergence.
+    # A post-norm model multiplies its residual stream as it is, outliers and all. On bart-large-cnn, short
+    # blocks there more than halve int8's KL divergence.
     if precision == "int8" and config.norm_place == "post" and inputs == config.width:
-        return Packing.fitting(precision, outputs, inputs, longest_block=64)
+        return Packing.fitting(precision, outputs, inputs, longest_block=32)
     return Packing.fitting(precision, outputs, inputs)
 
 
