@@ -1,5 +1,6 @@
 """What a new user meets first."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -33,7 +34,10 @@ def test_a_clean_install_is_small_and_translates(tmp_path):
     print(f"installed: {megabytes() - empty:.0f} MB")
     assert megabytes() - empty < 150
     assert not [path for path in packages.iterdir() if path.name.startswith(("torch", "nvidia", "cuda"))]
-    assert not list(packages.rglob("lib*omp*.so*"))
+    # SentencePiece's wheel has a private OpenMP runtime. We neither bundle nor call one.
+    assert not list(packages.glob("regard*/**/lib*omp*"))
+    (extension,) = packages.glob("regard/kernels/_native*.so")
+    assert not re.search(rb"GOMP_|__kmpc_", extension.read_bytes())
 
     command = [tmp_path / "bin/regard", "translate", "--from", "en", "--to", "de"]
     assert subprocess.check_output(command, input="Thank you!", text=True) == "Vielen Dank!"
