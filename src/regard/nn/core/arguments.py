@@ -1,0 +1,199 @@
+"""The checks on attention's arguments. Each error names the argument at fault."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+
+import torch
+from torch import Tensor
+
+from regard.errors import RegardError
+from regard.nn.core.autocast import autocast_type, narrowed
+from regard.nn.core.masks import Mask
+from regard.nn.core.tracing import eager
+
+Lengths = Tensor | Sequence[int] | Sequence[Sequence[int]]
+
+_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+def checked_operands(**operands: Tensor) -> list[Tensor]:
+    """q, k and perhaps v, which fit each other, in the type that autocast asks for."""
+    for name, x in operands.items():
+        _require_tensor(name, x)
+        if x.dim() != 4:
+            raise RegardError(
+                f"{name} must have 4 dimensions (batch, heads, positions, head width), not {tuple(x.shape)}"
+            )
+    q, k, *rest = tensors = list(operands.values())
+    if dtype := autocast_type(q):
+        q, k, *rest = tensors = [narrowed(x, dtype) for x in tensors]
+    if q.dtype not in _FLOATS:
+        raise RegardError(f"q must be float32, bfloat16, float16 or float64, not {q.dtype}")
+    for name, x in zip("kv", tensors[1:], strict=False):
+        _require_device(name, x, q)
+        if x.dtype != q.dtype:
+            raise RegardError(f"{name} must have q's type, {q.dtype}, not {x.dtype}")
+
+    (batch, heads, _, width), (key_batch, groups, keys, key_width) = q.shape, k.shape
+    if key_batch != batch or key_width != width:
+        raise RegardError(f"k {tuple(k.shape)} must have the batch and head width of q {tuple(q.shape)}")
+    if groups != heads and (groups == 0 or heads % groups):
+        raise RegardError(f"k has {groups} heads, which must divide q's {heads}; dimension 1 holds the heads")
+    if rest and rest[0].shape[:3] != (batch, groups, keys):
+        raise RegardError(
+            f"v {tuple(rest[0].shape)} must have the batch, heads and positions of k {tuple(k.shape)}"
+        )
+    return tensors
+
+
+def checked_scale(scale: float | None, q: Tensor) -> float:
+    if scale is None:
+        return 1 / math.sqrt(max(q.shape[3], 1))
+    if not _is_number(scale) or not -math.inf < scale < math.inf:
+        raise RegardError(f"scale must be a finite number, not {scale!r}; to learn one, multiply q by it")
+    return float(scale)
+
+
+def checked_dropout(dropout: float) -> float:
+    if not _is_number(dropout) or not 0 <= dropout <= 1:
+        raise RegardError(f"dropout must be a number from 0 to 1, not {dropout!r}")
+    return float(dropout)
+
+
+def checked_mask(
+    q: Tensor,
+    k: Tensor,
+    allow: Tensor | None,
+    bias: Tensor | None,
+    causal: bool,
+    window: int | None,
+    key_lengths: Lengths | None,
+    packed: Lengths | None,
+    packed_keys: Lengths | None,
+) -> Mask:
+    if not isinstance(causal, bool):
+        raise RegardError(f"causal must be True or False, not {type(causal).__name__}; a mask goes in allow")
+    mask = Mask(
+        allow=None if allow is None else _allow(allow, q, k),
+        bias=None if bias is None else _bias(bias, q, k),
+        end=None if key_lengths is None else _key_lengths(key_lengths, k)[:, None],
+        causal=causal,
+        window=None if window is None else _window(window),
+    )
+    if packed is None:
+        if packed_keys is not None:
+            raise RegardError("packed_keys needs packed, the lengths of the queries' sequences")
+        return mask
+    if packed_keys is None and q.shape[2] != k.shape[2]:
+        raise RegardError(
+            f"packed needs packed_keys, since there are {q.shape[2]} queries but {k.shape[2]} keys"
+        )
+    of_queries = _packed("packed", packed, q)
+    of_keys = of_queries if packed_keys is None else _packed("packed_keys", packed_keys, k)
+    if of_keys.shape[1] != of_queries.shape[1]:
+        raise RegardError(
+            f"packed_keys has {of_keys.shape[1]} sequences in a row, but packed has {of_queries.shape[1]}"
+        )
+    if len(of_queries) == 1:
+        of_queries = of_queries.expand_as(of_keys)
+    return mask.packed(of_queries, of_keys.expand_as(of_queries), q.shape[2])
+
+
+def _allow(allow: Tensor, q: Tensor, k: Tensor) -> Tensor:
+    _require_tensor("allow", allow)
+    if allow.dtype != torch.bool:
+        raise RegardError(
+            f"allow must be boolean, with True for 'may attend', not {allow.dtype}; "
+            "numbers to add to the scores go in bias"
+        )
+    if allow.dim() != 4:
+        raise RegardError(
+            f"allow must have 4 dimensions (batch, heads, queries, keys), not {tuple(allow.shape)}; "
+            "write allow[:, None, None] for a padding mask, or allow[None, None] for queries by keys"
+        )
+    return _fitting_scores("allow", allow, q, k)
+
+
+def _bias(bias: Tensor, q: Tensor, k: Tensor) -> Tensor:
+    _require_tensor("bias", bias)
+    if bias.dtype not in _FLOATS:
+        raise RegardError(f"bias must hold floats, not {bias.dtype}; a boolean mask goes in allow")
+    return _fitting_scores("bias", bias, q, k)
+
+
+def _fitting_scores(name: str, x: Tensor, q: Tensor, k: Tensor) -> Tensor:
+    _require_device(name, x, q)
+    scores = (*q.shape[:3], k.shape[2])
+    full = x[(None,) * (4 - x.dim())] if x.dim() < 4 else x
+    if full.dim() != 4 or any(n != 1 and n != size for n, size in zip(full.shape, scores, strict=True)):
+        raise RegardError(
+            f"{name} {tuple(x.shape)} does not broadcast to (batch, heads, queries, keys) = {scores}"
+        )
+    return full
+
+
+def _window(window: int) -> int:
+    if isinstance(window, bool) or not isinstance(window, (int, torch.SymInt, Integral)) or window < 1:
+        raise RegardError(f"window must be a whole number of at least 1, not {window!r}")
+    return min(window, 2**31) if isinstance(window, (int, torch.SymInt)) else _window(int(window))
+
+
+def _key_lengths(given: Lengths, k: Tensor) -> Tensor:
+    lengths, (batch, _, keys, _) = _lengths("key_lengths", given), k.shape
+    if lengths.shape != (batch,):
+        raise RegardError(
+            f"key_lengths must have one length for each of the {batch} rows, not {tuple(lengths.shape)}"
+        )
+    if _readable(lengths):
+        values = lengths.tolist()
+        if min(values) < 0 or max(values) > keys:
+            raise RegardError(
+                f"key_lengths must be from 0 to the {keys} keys, but run from {min(values)} to {max(values)}"
+            )
+    return lengths.to(k.device)
+
+
+def _packed(name: str, given: Lengths, x: Tensor) -> Tensor:
+    lengths, (batch, _, positions, _) = _lengths(name, given), x.shape
+    rows = lengths[None] if lengths.dim() == 1 else lengths
+    if rows.dim() != 2 or (rows.shape[0] != 1 and rows.shape[0] != batch):
+        raise RegardError(f"{name} must be (sequences,) or ({batch}, sequences), not {tuple(lengths.shape)}")
+    if _readable(rows):
+        if rows.min() < 0:
+            raise RegardError(f"{name} holds the negative length {int(rows.min())}")
+        if (total := int(max(rows.max(), rows.sum(1).max()))) > positions:
+            raise RegardError(f"the lengths in {name} add up to {total}, but there are {positions} positions")
+    return rows.to(x.device)
+
+
+def _lengths(name: str, given: Lengths) -> Tensor:
+    try:
+        lengths = given if isinstance(given, Tensor) else torch.tensor(given, device="cpu")
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
+        raise RegardError(f"{name} must be a tensor or a list of whole numbers: {error}") from None
+    if lengths.dtype not in _INTEGERS and lengths.numel():
+        raise RegardError(f"{name} must hold whole numbers, not {lengths.dtype}")
+    return lengths.long()
+
+
+def _readable(x: Tensor) -> bool:
+    """Values are checked only where reading them neither waits for a device nor breaks a trace."""
+    return eager() and x.is_cpu and x.numel() > 0
+
+
+def _is_number(x: object) -> bool:
+    return not isinstance(x, bool) and isinstance(x, (float, int, torch.SymFloat, Real))
+
+
+def _require_tensor(name: str, x: object) -> None:
+    if not isinstance(x, Tensor):
+        raise RegardError(f"{name} must be a torch.Tensor, not {type(x).__name__}")
+    if x.is_nested or x.layout != torch.strided:
+        raise RegardError(f"{name} must be a dense tensor; for unequal lengths, use key_lengths or packed")
+
+
+def _require_device(name: str, x: Tensor, q: Tensor) -> None:
+    if x.device != q.device:
+        raise RegardError(f"{name} is on {x.device}, but q is on {q.device}")
