@@ -1,0 +1,30 @@
+"""The checks that layers share. Each error names the argument at fault."""
+
+from numbers import Integral, Real
+
+import torch
+from torch import Tensor
+
+from regard.errors import RegardError
+
+
+def require_size(name: str, value: int, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, (int, torch.SymInt, Integral)) or value < least:
+        raise RegardError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def require_share(name: str, value: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, (float, int, Real)) or not 0 <= value <= 1:
+        raise RegardError(f"{name} must be a number from 0 to 1, not {value!r}")
+
+
+def require_states(name: str, x: Tensor, width: int) -> None:
+    """x is a dense tensor of floats [B,T,width]."""
+    if not isinstance(x, Tensor):
+        raise RegardError(f"{name} must be a torch.Tensor, not {type(x).__name__}")
+    if x.is_nested:
+        raise RegardError(f"{name} must be a dense tensor: pad it, and mask the padding")
+    if x.dim() != 3 or x.shape[2] != width:
+        raise RegardError(f"{name} must be (batch, positions, {width}), not {tuple(x.shape)}")
+    if not x.is_floating_point():
+        raise RegardError(f"{name} must hold floats, not {x.dtype}")
