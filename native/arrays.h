@@ -1,24 +1,17 @@
 // Turns Python's arrays into views, after checking everything that a kernel takes for granted.
 #pragma once
 
-#include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
-#include <stdexcept>
 #include <string>
 #include <type_traits>
 #include <vector>
 
+#include "binding.h"
 #include "operations.h"
 
 namespace regard {
-
-namespace nb = nanobind;
-
-inline void require(bool condition, const char* name, const std::string& rule) {
-  if (!condition) throw std::invalid_argument(std::string(name) + " must " + rule);
-}
 
 // Keeps the arrays behind its views alive.
 class Arrays {

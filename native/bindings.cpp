@@ -2,36 +2,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
 #include <cstring>
-#include <exception>
-#include <thread>
 
 #include "arrays.h"
-#include "variants.h"
 
 namespace regard {
 namespace {
 
 using namespace nb::literals;
-
-template <class Work>
-void without_gil(Work work) {
-  PyThreadState* state = PyEval_SaveThread();
-  std::exception_ptr failure;
-  try {
-    work();
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    // Python is exiting and unwinds its daemon threads, which would abort the process from inside a binding.
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-  }
-  if (failure) std::rethrow_exception(failure);
-}
 
 // The position of a name among the choices, as a value of the enumeration.
 template <class Enum>
@@ -126,11 +104,7 @@ class Operands : public Arrays {
 // A list of operations on fixed arrays, checked once and then run any number of times without the GIL.
 class Program {
  public:
-  explicit Program(const std::string& variant) {
-    for (const Variant& candidate : variants())
-      if (candidate.name == variant) kernels_ = candidate.kernels;
-    require(kernels_ != nullptr, "variant", "be one that this processor runs");
-  }
+  explicit Program(const std::string& variant) : kernels_(kernels_of(variant)) {}
 
   void embed(const Matrix& table, nb::handle tokens, nb::handle out, float scale, nb::handle position_table,
              nb::handle positions) {
@@ -208,7 +182,7 @@ class Program {
             "be at most " + std::to_string(most_rows_) + ", as the shortest array has");
     if (rows == 0) return;
     sealed_ = true;
-    const Context context{*kernels_, pool.parallel(), rows};
+    const Context context{kernels_, pool.parallel(), rows};
     without_gil([&] {
       for (const auto& operation : operations_) operation(context);
     });
@@ -223,7 +197,7 @@ class Program {
     operations_.push_back(std::move(operation));
   }
 
-  const Kernels* kernels_ = nullptr;
+  const Kernels& kernels_;
   std::vector<Operands> operands_;
   std::vector<std::function<void(const Context&)>> operations_;
   size_t most_rows_ = INT32_MAX;
@@ -246,7 +220,13 @@ NB_MODULE(_native, m) {
   });
   m.def("pack", pack);
 
-  nb::class_<ThreadPool>(m, "ThreadPool")
+  nb::class_<Threads>(m, "Threads");
+  nb::class_<BorrowedThreads, Threads>(m, "BorrowedThreads")
+      .def("__init__", [](BorrowedThreads* self, uintptr_t loop, uintptr_t count) {
+        new (self) BorrowedThreads(reinterpret_cast<BorrowedThreads::Loop>(loop),
+                                   reinterpret_cast<BorrowedThreads::Count>(count));
+      });
+  nb::class_<ThreadPool, Threads>(m, "ThreadPool")
       .def(nb::init<size_t>())
       .def_prop_ro("threads", &ThreadPool::threads);
 
@@ -268,6 +248,8 @@ NB_MODULE(_native, m) {
       .def("top_k", &Program::top_k, "logits"_a, "tokens"_a, "scores"_a, "normalizers"_a, nb::kw_only(),
            "banned"_a = nb::none(), "renormalize"_a = false)
       .def("run", &Program::run, "pool"_a, "rows"_a);
+
+  bind_attention(m);
 }
 
 }  // namespace regard

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "scratch.h"
+
 namespace regard {
 namespace {
 
@@ -25,23 +27,7 @@ size_t checked(const int32_t* index, size_t end, const char* name) {
   return size_t(value);
 }
 
-// Aligned working memory that a thread keeps between tasks.
-class Scratch {
- public:
-  template <class T>
-  T* get(size_t count) {
-    const size_t lines = ceil_div(count * sizeof(T), line_bytes) + 1;
-    if (lines_.size() < lines) lines_ = std::vector<Line>(lines);
-    return reinterpret_cast<T*>(lines_.data());
-  }
-
- private:
-  struct alignas(line_bytes) Line {
-    char bytes[line_bytes];
-  };
-  std::vector<Line> lines_;
-};
-thread_local Scratch prepared_scratch, float_scratch, entry_scratch;
+thread_local Scratch prepared_scratch, float_scratch, entry_scratch, bias_scratch;
 
 // std::function allocates for a large closure, but not for a reference to one.
 template <class Body>
@@ -59,6 +45,19 @@ void for_each_row(const Context& context, size_t width, const Body& body) {
 
 PositionBias bias_from(const Input& table, size_t head) {
   return {table.from(head, 0), ptrdiff_t(table.columns / 2)};
+}
+
+Strided strided(Rows<const float> x) { return {x.data, Element::float32, ptrdiff_t(x.stride), 1}; }
+
+// A bias by distance is one run of numbers, read forwards along the queries and backwards along the keys.
+Strided diagonals(const PositionBias& bias, size_t queries, size_t keys) {
+  if (!bias.table.data || keys == 0) return {};
+  float* run = bias_scratch.get<float>(queries + keys);
+  for (size_t i = 0; i < queries + keys - 1; ++i) {
+    const ptrdiff_t distance = ptrdiff_t(i + 1) - ptrdiff_t(queries);
+    run[i] = bias.table.data[bias.reach + std::clamp(distance, -bias.reach, bias.reach)];
+  }
+  return {run + keys - 1, Element::float32, 1, -1};
 }
 
 }  // namespace
@@ -112,7 +111,7 @@ void AttentionOperation::operator()(const Context& context) const {
     part.queries = checked(spans[i] + 1, context.rows + 1 - part.first_query, "spans");
     part.first_key = checked(spans[i] + 2, k.rows + 1, "spans");
     part.keys = checked(spans[i] + 3, k.rows + 1 - part.first_key, "spans");
-    for (; part.offset < part.queries; part.offset += task_queries) parts.push_back(part);
+    for (; part.offset < part.queries; part.offset += panel_queries) parts.push_back(part);
   }
 
   const size_t width = q.columns / heads;
@@ -120,18 +119,16 @@ void AttentionOperation::operator()(const Context& context) const {
     const Part& part = parts[task / heads];
     const size_t head = task % heads, column = head * width;
     const size_t first_key = part.keys > 0 ? part.first_key : 0;
-    const Attention attention{q.from(part.first_query, column),
-                              k.from(first_key, column),
-                              v.from(first_key, column),
-                              out.from(part.first_query, column),
-                              part.queries,
-                              part.keys,
-                              width,
-                              scale,
-                              causal,
-                              bias_from(bias, head)};
-    context.kernels.attend(attention, part.offset,
-                           float_scratch.get<float>(attention_scratch_per_width * width));
+    Attention a;
+    a.queries = part.queries, a.keys = part.keys, a.head_width = a.value_width = width;
+    a.q = strided(q.from(part.first_query, column));
+    a.k = strided(k.from(first_key, column));
+    a.v = strided(v.from(first_key, column));
+    a.scale = scale;
+    if (causal) a.ahead = 0;
+    a.bias = diagonals(bias_from(bias, head), a.queries, a.keys);
+    context.kernels.attend(a, part.offset / panel_queries, {out.from(part.first_query, column), {}}, nullptr,
+                           attention_scratch(a));
   });
 }
 

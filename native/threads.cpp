@@ -1,5 +1,6 @@
 #include "threads.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -69,7 +70,73 @@ class alignas(64) Share {
   std::atomic<uint64_t> range_{0};
 };
 
+// The tasks of a loop, divided among threads.
+class Shares {
+ public:
+  explicit Shares(size_t threads) : shares_(threads) {}
+
+  size_t size() const { return shares_.size(); }
+
+  void assign(size_t tasks, const Parallel::Body& body) {
+    body_ = &body;
+    const size_t count = shares_.size();
+    const auto boundary = [&](uint64_t i) { return (i * tasks + count - 1) / count; };
+    for (size_t i = 0; i < count; ++i) shares_[i].assign(boundary(i), boundary(i + 1));
+  }
+
+  // Does tasks until none is left to take, and returns how many.
+  size_t work(size_t self) {
+    size_t done = 0;
+    for (size_t i = 0; i < shares_.size(); ++i) {
+      Share& share = shares_[(self + i) % shares_.size()];
+      // Holding a task keeps its loop, and so body_, alive.
+      for (size_t task; share.take(i == 0, task); ++done) {
+        try {
+          (*body_)(task);
+        } catch (...) {
+          const std::lock_guard<std::mutex> lock(mutex_);
+          failure_ = std::current_exception();
+        }
+      }
+    }
+    return done;
+  }
+
+  void rethrow_failure() {
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+ private:
+  std::vector<Share> shares_;
+  const Parallel::Body* body_ = nullptr;
+  std::mutex mutex_;
+  std::exception_ptr failure_;
+};
+
+// Returns whether the loop was too small to share, and is done.
+bool run_alone(size_t tasks, size_t threads, const Parallel::Body& body) {
+  if (tasks > UINT32_MAX) throw std::length_error("too many tasks for one loop");
+  if (tasks > 1 && threads > 1) return false;
+  for (size_t task = 0; task < tasks; ++task) body(task);
+  return true;
+}
+
 }  // namespace
+
+size_t BorrowedThreads::threads() const {
+  uint32_t count = 0;
+  return count_(&count) == 0 && count > 0 ? count : 1;
+}
+
+void BorrowedThreads::run(size_t tasks, const Body& body) {
+  const size_t count = std::min(tasks, threads());
+  if (run_alone(tasks, count, body)) return;
+  Shares shares(count);
+  shares.assign(tasks, body);
+  const auto work = [](int64_t first, int64_t, void* all) { static_cast<Shares*>(all)->work(size_t(first)); };
+  if (loop_(0, int64_t(count), 1, work, &shares) != 0) throw std::runtime_error("the parallel loop failed");
+  shares.rethrow_failure();
+}
 
 // A loop waits for its tasks, never for a thread, so a worker that is asleep or descheduled delays nothing.
 class ThreadPool::Workers final : public Parallel {
@@ -91,22 +158,15 @@ class ThreadPool::Workers final : public Parallel {
   size_t threads() const override { return shares_.size(); }
 
   void run(size_t tasks, const Body& body) override {
-    if (tasks <= 1 || workers_.empty()) {
-      for (size_t task = 0; task < tasks; ++task) body(task);
-      return;
-    }
-    if (tasks > UINT32_MAX) throw std::length_error("too many tasks for one loop");
+    if (run_alone(tasks, workers_.size() + 1, body)) return;
     const std::lock_guard<std::mutex> turn(turn_);
-    body_ = &body;
     unfinished_.store(tasks, std::memory_order_relaxed);
-    const size_t count = shares_.size();
-    const auto boundary = [&](uint64_t i) { return (i * tasks + count - 1) / count; };
-    for (size_t i = 0; i < count; ++i) shares_[i].assign(boundary(i), boundary(i + 1));
+    shares_.assign(tasks, body);
     announce();
     work(0);
     while (!spin_briefly([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
     }
-    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+    shares_.rethrow_failure();
   }
 
  private:
@@ -119,19 +179,7 @@ class ThreadPool::Workers final : public Parallel {
   }
 
   void work(size_t self) {
-    size_t done = 0;
-    for (size_t i = 0; i < shares_.size(); ++i) {
-      Share& share = shares_[(self + i) % shares_.size()];
-      // Holding a task keeps its loop, and so body_, alive.
-      for (size_t task; share.take(i == 0, task); ++done) {
-        try {
-          (*body_)(task);
-        } catch (...) {
-          const std::lock_guard<std::mutex> lock(mutex_);
-          failure_ = std::current_exception();
-        }
-      }
-    }
+    const size_t done = shares_.work(self);
     if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
   }
 
@@ -152,13 +200,11 @@ class ThreadPool::Workers final : public Parallel {
     }
   }
 
-  std::vector<Share> shares_;
+  Shares shares_;
   std::vector<std::thread> workers_;
   std::mutex turn_, mutex_;
   std::condition_variable wake_;
-  std::exception_ptr failure_;
   alignas(64) std::atomic<uint64_t> loops_{0};
-  const Body* body_ = nullptr;
   std::atomic<size_t> sleepers_{0};
   std::atomic<bool> stopping_{false};
   alignas(64) std::atomic<size_t> unfinished_{0};

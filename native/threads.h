@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 
@@ -20,15 +21,42 @@ class Parallel {
   ~Parallel() = default;
 };
 
-// Our own threads. They start on first use, and again in a child process after a fork.
-class ThreadPool {
+// What Python holds.
+class Threads {
+ public:
+  virtual ~Threads() = default;
+  // Calls to this must not overlap (the GIL sees to that). Loops may.
+  virtual Parallel& parallel() = 0;
+};
+
+// Another library's threads. Two pools that both spin between loops would fight for the cores.
+class BorrowedThreads final : public Threads, private Parallel {
+ public:
+  // torch_parallel_for and torch_get_num_threads of torch's stable C interface. Both return 0 on success.
+  using Loop = int32_t (*)(int64_t begin, int64_t end, int64_t grain, void (*)(int64_t, int64_t, void*),
+                           void*);
+  using Count = int32_t (*)(uint32_t*);
+
+  BorrowedThreads(Loop loop, Count count) : loop_(loop), count_(count) {}
+  Parallel& parallel() override { return *this; }
+
+ private:
+  std::size_t threads() const override;
+  void run(std::size_t tasks, const Body& body) override;
+
+  const Loop loop_;
+  const Count count_;
+};
+
+// Our own threads, whose loops take turns. They start on first use, and again in a child process after a
+// fork.
+class ThreadPool final : public Threads {
  public:
   explicit ThreadPool(std::size_t threads);
-  ~ThreadPool();
+  ~ThreadPool() override;
 
   std::size_t threads() const { return threads_; }
-  // Calls to this must not overlap (the GIL sees to that). Loops may: they take turns.
-  Parallel& parallel();
+  Parallel& parallel() override;
 
  private:
   class Workers;

@@ -6,19 +6,33 @@
 namespace regard {
 namespace {
 
+// 2^r for |r| <= 1/2.
+REGARD_INLINE Floats exp2_of_fraction(Floats r) {
+  Floats p = splat(0.00132647269f);
+  p = mul_add(p, r, splat(0.00967151266f));
+  p = mul_add(p, r, splat(0.0555073374f));
+  p = mul_add(p, r, splat(0.240222421f));
+  p = mul_add(p, r, splat(0.693146978f));
+  return mul_add(p, r, splat(1.0f));
+}
+
 // e^x = 2^n · 2^r with |r| <= 1/2. The relative error is below 2e-7 + 1e-7 |x|; under -88 it is exactly zero,
 // which masks rely on.
 REGARD_INLINE Floats exp(Floats x) {
   const Floats power = min(splat(127.0f), max(splat(-127.0f), x * splat(1.44269504f)));
   const Floats biased = power + splat(rounder + 127.0f);
   const Floats r = power - (biased - splat(rounder + 127.0f));
-  Floats p = splat(0.00132647269f);
-  p = mul_add(p, r, splat(0.00967151266f));
-  p = mul_add(p, r, splat(0.0555073374f));
-  p = mul_add(p, r, splat(0.240222421f));
-  p = mul_add(p, r, splat(0.693146978f));
-  p = mul_add(p, r, splat(1.0f));
-  return p * as_floats(shift_left<23>(as_ints(biased)));
+  return exp2_of_fraction(r) * as_floats(shift_left<23>(as_ints(biased)));
+}
+
+// e^x for x <= 0, as a softmax needs it. Under -60 it is zero: such a weight changes no sum, but its products
+// could be subnormal, which some processors handle a hundred times more slowly.
+REGARD_INLINE Floats exp_of_negative(Floats x) {
+  const Floats power = x * splat(1.44269504f);
+  const Floats biased = power + splat(rounder + 127.0f);
+  const Floats r = power - (biased - splat(rounder + 127.0f));
+  const Floats scale = as_floats(shift_left<23>(as_ints(biased)));
+  return zero_where(less(x, splat(-60.0f)), exp2_of_fraction(r) * scale);
 }
 
 // x · σ(y)

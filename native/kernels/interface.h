@@ -65,17 +65,61 @@ struct PositionBias {
   ptrdiff_t reach = 0;
 };
 
-// One head of one sequence. The last query has the position of the last key.
-struct Attention {
-  Rows<const float> q, k, v;
-  Rows<float> out;
-  size_t queries, keys, head_width;
-  float scale;
-  bool causal;
-  PositionBias bias;
+enum class Element { float32, bfloat16, boolean };
+
+// A matrix as its owner has it. The strides count elements, and may be zero or negative.
+struct Strided {
+  const void* data = nullptr;
+  Element element = Element::float32;
+  ptrdiff_t row_stride = 0, column_stride = 0;
 };
-constexpr size_t task_queries = 64;
-constexpr size_t attention_scratch_per_width = 2 * task_queries;
+
+struct PerQuery {
+  const int64_t* data = nullptr;
+  ptrdiff_t stride = 0;
+};
+
+// A weight is dropped if its 24-bit draw is below the threshold, and otherwise multiplied by the gain.
+struct Dropout {
+  int32_t threshold = 0;
+  float gain = 1;
+  uint32_t query_seed = 0, key_seed = 0;
+};
+
+// One head of one sequence. A query sees the keys that all the masks let it see.
+struct Attention {
+  size_t queries = 0, keys = 0, head_width = 0, value_width = 0;
+  Strided q, k, v;
+  float scale = 1;
+  // The last query has the position of the last key. A query sees this many keys before and after its own.
+  int64_t behind = INT32_MAX, ahead = INT32_MAX;
+  PerQuery first, end;  // the range of keys
+  Strided allow, bias;  // [queries][keys]
+  Dropout dropout;
+};
+
+// One of the two is set.
+struct AttentionOutput {
+  Rows<float> float32;
+  Rows<Bfloat16> bfloat16;
+};
+
+// The backward pass adds to q, k, v and bias. The last is optional, and its stride may be zero.
+struct AttentionGradients {
+  Strided out;
+  Rows<float> q, k, v, bias;
+};
+
+// What the backward pass needs to make a query's weights again: weight = exp(score - most) · inverse_total.
+// Their logarithms in one number would lose the total beside a large bias.
+struct Softmax {
+  float most, inverse_total;
+};
+
+// A task takes a panel of queries through the keys, a tile at a time.
+constexpr size_t panel_queries = 64, tile_keys = 128;
+// Its scratch has this many rows of head_width + value_width + attention_scratch_margin floats.
+constexpr size_t attention_scratch_rows = 2 * panel_queries + tile_keys, attention_scratch_margin = 64;
 
 // One query over the cache entries of its row. An entry is H·D keys followed by H·D values.
 struct CachedAttention {
@@ -93,7 +137,11 @@ constexpr size_t cached_group = 4;
 
 struct Kernels {
   MatmulKernels matmul[3];  // by Precision
-  void (*attend)(const Attention&, size_t first_query, float* scratch);
+  // `softmax` has an entry for each query, or is null.
+  void (*attend)(const Attention&, size_t panel, const AttentionOutput&, Softmax* softmax, float* scratch);
+  // Takes every `tile_step`th tile of keys from `first_tile` on.
+  void (*attend_backward)(const Attention&, size_t panel, size_t first_tile, size_t tile_step,
+                          const Strided& out, const Softmax*, const AttentionGradients&, float* scratch);
   void (*attend_cached_float32)(const CachedAttention&);
   void (*attend_cached_bfloat16)(const CachedAttention&);
   void (*norm)(const float* x, const float* weight, const float* bias, bool center, float eps, size_t width,

@@ -1,5 +1,7 @@
 // Compiled once for each variant in CMakeLists.txt, with its flags, its vector header and its name.
-#include "cached_attention.h"
+#include "attention/backward.h"
+#include "attention/cached.h"
+#include "attention/forward.h"
 #include "matmul.h"
 #include "rows.h"
 
@@ -9,6 +11,7 @@ extern const Kernels REGARD_VARIANT;
 const Kernels REGARD_VARIANT = {
     {matmul_kernels<Int8Format>, matmul_kernels<Bfloat16Format>, matmul_kernels<Float32Format>},
     attend,
+    attend_backward,
     attend_cached<float>,
     attend_cached<Bfloat16>,
     norm,

@@ -12,9 +12,13 @@
 
 #if defined(__GNUC__)
 #define REGARD_INLINE inline __attribute__((always_inline))
+#define REGARD_INLINE_LAMBDA __attribute__((always_inline))
+#define REGARD_OUTLINE __attribute__((noinline))
 #define REGARD_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < count; ++i)
 #else
 #define REGARD_INLINE __forceinline
+#define REGARD_INLINE_LAMBDA
+#define REGARD_OUTLINE __declspec(noinline)
 #define REGARD_UNROLLED(i, count) for (size_t i = 0; i < count; ++i)
 #endif
 
@@ -43,6 +47,7 @@ constexpr T larger(T a, T b) {
   return a > b ? a : b;
 }
 constexpr size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
+constexpr size_t round_up(size_t a, size_t step) { return ceil_div(a, step) * step; }
 
 template <class T>
 REGARD_INLINE T* row(Rows<T> rows, size_t index) {

@@ -39,6 +39,9 @@ inline float reduce_max(simde__m512 a) {
 #ifndef _mm512_cvtepu16_epi32
 #define _mm512_cvtepu16_epi32(a) convert_lanes<int32_t, uint16_t>(a)
 #endif
+#ifndef _mm512_cvtepu8_epi32
+#define _mm512_cvtepu8_epi32(a) convert_lanes<int32_t, uint8_t>(a)
+#endif
 #ifndef _mm512_reduce_max_ps
 #define _mm512_reduce_max_ps(a) reduce_max(a)
 #endif

@@ -20,12 +20,18 @@ struct Floats {
 struct Ints {
   __m256i v;
 };
+struct Chosen {
+  __m256 v;
+};
 
 REGARD_INLINE Floats splat(float x) { return {_mm256_set1_ps(x)}; }
 REGARD_INLINE Floats load(const float* p) { return {_mm256_loadu_ps(p)}; }
 REGARD_INLINE Floats load(const Bfloat16* p) {
   const __m256i wide = _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p)));
   return {_mm256_castsi256_ps(_mm256_slli_epi32(wide, 16))};
+}
+REGARD_INLINE Floats load(const uint8_t* p) {
+  return {_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read<int64_t>(p))))};
 }
 REGARD_INLINE void store(float* p, Floats a) { _mm256_storeu_ps(p, a.v); }
 REGARD_INLINE Floats operator+(Floats a, Floats b) { return {_mm256_add_ps(a.v, b.v)}; }
@@ -37,6 +43,28 @@ REGARD_INLINE Floats max(Floats a, Floats b) { return {_mm256_max_ps(a.v, b.v)};
 REGARD_INLINE Floats min(Floats a, Floats b) { return {_mm256_min_ps(a.v, b.v)}; }
 REGARD_INLINE bool any_greater(Floats a, Floats b) {
   return _mm256_movemask_ps(_mm256_cmp_ps(a.v, b.v, _CMP_GT_OQ)) != 0;
+}
+REGARD_INLINE Chosen less(Floats a, Floats b) { return {_mm256_cmp_ps(a.v, b.v, _CMP_LT_OQ)}; }
+REGARD_INLINE Floats select(Chosen where, Floats then, Floats otherwise) {
+  return {_mm256_blendv_ps(otherwise.v, then.v, where.v)};
+}
+REGARD_INLINE Floats zero_where(Chosen where, Floats a) { return {_mm256_andnot_ps(where.v, a.v)}; }
+REGARD_INLINE bool all(Chosen a) { return _mm256_movemask_ps(a.v) == 0xFF; }
+REGARD_INLINE void transpose(Floats (&x)[lanes]) {
+  __m256 pairs[lanes], fours[lanes];
+  REGARD_UNROLLED (i, 4) {
+    pairs[2 * i] = _mm256_unpacklo_ps(x[2 * i].v, x[2 * i + 1].v);
+    pairs[2 * i + 1] = _mm256_unpackhi_ps(x[2 * i].v, x[2 * i + 1].v);
+  }
+  REGARD_UNROLLED (i, 4) {
+    const size_t from = i / 2 * 4 + i % 2;
+    fours[2 * i] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
+    fours[2 * i + 1] = _mm256_shuffle_ps(pairs[from], pairs[from + 2], 0xEE);
+  }
+  REGARD_UNROLLED (i, 4) {
+    x[i].v = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x20);
+    x[i + 4].v = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
+  }
 }
 REGARD_INLINE float largest(Floats a) {
   __m128 x = _mm_max_ps(_mm256_castps256_ps128(a.v), _mm256_extractf128_ps(a.v, 1));
@@ -54,6 +82,13 @@ REGARD_INLINE Ints splat_ints(int32_t x) { return {_mm256_set1_epi32(x)}; }
 REGARD_INLINE Ints load_ints(const void* p) { return {_mm256_loadu_si256(static_cast<const __m256i*>(p))}; }
 REGARD_INLINE Ints operator+(Ints a, Ints b) { return {_mm256_add_epi32(a.v, b.v)}; }
 REGARD_INLINE Ints operator&(Ints a, Ints b) { return {_mm256_and_si256(a.v, b.v)}; }
+REGARD_INLINE Ints operator^(Ints a, Ints b) { return {_mm256_xor_si256(a.v, b.v)}; }
+REGARD_INLINE Ints operator*(Ints a, Ints b) { return {_mm256_mullo_epi32(a.v, b.v)}; }
+REGARD_INLINE Chosen less(Ints a, Ints b) { return {_mm256_castsi256_ps(_mm256_cmpgt_epi32(b.v, a.v))}; }
+template <int Bits>
+REGARD_INLINE Ints shift_right(Ints a) {
+  return {_mm256_srli_epi32(a.v, Bits)};
+}
 template <int Bits>
 REGARD_INLINE Ints shift_left(Ints a) {
   return {_mm256_slli_epi32(a.v, Bits)};

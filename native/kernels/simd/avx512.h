@@ -28,12 +28,18 @@ struct Floats {
 struct Ints {
   __m512i v;
 };
+struct Chosen {
+  uint16_t bits;
+};
 
 REGARD_INLINE Floats splat(float x) { return {_mm512_set1_ps(x)}; }
 REGARD_INLINE Floats load(const float* p) { return {_mm512_loadu_ps(p)}; }
 REGARD_INLINE Floats load(const Bfloat16* p) {
   const __m512i wide = _mm512_cvtepu16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p)));
   return {_mm512_castsi512_ps(_mm512_slli_epi32(wide, 16))};
+}
+REGARD_INLINE Floats load(const uint8_t* p) {
+  return {_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))))};
 }
 REGARD_INLINE void store(float* p, Floats a) { _mm512_storeu_ps(p, a.v); }
 REGARD_INLINE Floats operator+(Floats a, Floats b) { return {_mm512_add_ps(a.v, b.v)}; }
@@ -44,6 +50,25 @@ REGARD_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return {_mm512_fmad
 REGARD_INLINE Floats max(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
 REGARD_INLINE Floats min(Floats a, Floats b) { return {_mm512_min_ps(a.v, b.v)}; }
 REGARD_INLINE bool any_greater(Floats a, Floats b) { return _mm512_cmp_ps_mask(a.v, b.v, _CMP_GT_OQ) != 0; }
+REGARD_INLINE Chosen less(Floats a, Floats b) { return {_mm512_cmp_ps_mask(a.v, b.v, _CMP_LT_OQ)}; }
+REGARD_INLINE Floats select(Chosen where, Floats then, Floats otherwise) {
+  return {_mm512_mask_blend_ps(where.bits, otherwise.v, then.v)};
+}
+REGARD_INLINE Floats zero_where(Chosen where, Floats a) { return select(where, splat(0.0f), a); }
+REGARD_INLINE bool all(Chosen a) { return a.bits == 0xFFFF; }
+// Four perfect shuffles.
+REGARD_INLINE void transpose(Floats (&x)[lanes]) {
+  const __m512i low = _mm512_set_epi32(23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0);
+  const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+  REGARD_UNROLLED (round, 4) {
+    Floats next[lanes];
+    REGARD_UNROLLED (i, 8) {
+      next[2 * i].v = _mm512_permutex2var_ps(x[i].v, low, x[i + 8].v);
+      next[2 * i + 1].v = _mm512_permutex2var_ps(x[i].v, high, x[i + 8].v);
+    }
+    REGARD_UNROLLED (i, lanes) x[i] = next[i];
+  }
+}
 REGARD_INLINE float largest(Floats a) { return _mm512_reduce_max_ps(a.v); }
 REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {
   const __m512 ab = _mm512_add_ps(_mm512_unpacklo_ps(a.v, b.v), _mm512_unpackhi_ps(a.v, b.v));
@@ -57,6 +82,13 @@ REGARD_INLINE Ints splat_ints(int32_t x) { return {_mm512_set1_epi32(x)}; }
 REGARD_INLINE Ints load_ints(const void* p) { return {_mm512_loadu_si512(p)}; }
 REGARD_INLINE Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.v, b.v)}; }
 REGARD_INLINE Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.v, b.v)}; }
+REGARD_INLINE Ints operator^(Ints a, Ints b) { return {_mm512_xor_si512(a.v, b.v)}; }
+REGARD_INLINE Ints operator*(Ints a, Ints b) { return {_mm512_mullo_epi32(a.v, b.v)}; }
+REGARD_INLINE Chosen less(Ints a, Ints b) { return {_mm512_cmpgt_epi32_mask(b.v, a.v)}; }
+template <int Bits>
+REGARD_INLINE Ints shift_right(Ints a) {
+  return {_mm512_srli_epi32(a.v, Bits)};
+}
 template <int Bits>
 REGARD_INLINE Ints shift_left(Ints a) {
   return {_mm512_slli_epi32(a.v, Bits)};

@@ -17,10 +17,16 @@ struct Floats {
 struct Ints {
   int32x4_t v;
 };
+struct Chosen {
+  uint32x4_t v;
+};
 
 REGARD_INLINE Floats splat(float x) { return {vdupq_n_f32(x)}; }
 REGARD_INLINE Floats load(const float* p) { return {vld1q_f32(p)}; }
 REGARD_INLINE Floats load(const Bfloat16* p) { return {vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(p), 16))}; }
+REGARD_INLINE Floats load(const uint8_t* p) {
+  return {vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(read<uint32_t>(p))))))};
+}
 REGARD_INLINE void store(float* p, Floats a) { vst1q_f32(p, a.v); }
 REGARD_INLINE Floats operator+(Floats a, Floats b) { return {vaddq_f32(a.v, b.v)}; }
 REGARD_INLINE Floats operator-(Floats a, Floats b) { return {vsubq_f32(a.v, b.v)}; }
@@ -30,6 +36,19 @@ REGARD_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return {vfmaq_f32(c
 REGARD_INLINE Floats max(Floats a, Floats b) { return {vmaxq_f32(a.v, b.v)}; }
 REGARD_INLINE Floats min(Floats a, Floats b) { return {vminq_f32(a.v, b.v)}; }
 REGARD_INLINE bool any_greater(Floats a, Floats b) { return vmaxvq_u32(vcgtq_f32(a.v, b.v)) != 0; }
+REGARD_INLINE Chosen less(Floats a, Floats b) { return {vcltq_f32(a.v, b.v)}; }
+REGARD_INLINE Floats select(Chosen where, Floats then, Floats otherwise) {
+  return {vbslq_f32(where.v, then.v, otherwise.v)};
+}
+REGARD_INLINE Floats zero_where(Chosen where, Floats a) { return select(where, splat(0.0f), a); }
+REGARD_INLINE bool all(Chosen a) { return vminvq_u32(a.v) != 0; }
+// Two perfect shuffles.
+REGARD_INLINE void transpose(Floats (&x)[lanes]) {
+  REGARD_UNROLLED (round, 2) {
+    const float32x4x2_t even = vzipq_f32(x[0].v, x[2].v), odd = vzipq_f32(x[1].v, x[3].v);
+    x[0].v = even.val[0], x[1].v = even.val[1], x[2].v = odd.val[0], x[3].v = odd.val[1];
+  }
+}
 REGARD_INLINE float largest(Floats a) { return vmaxvq_f32(a.v); }
 REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {
   vst1q_f32(p, vpaddq_f32(vpaddq_f32(a.v, b.v), vpaddq_f32(c.v, d.v)));
@@ -44,6 +63,15 @@ REGARD_INLINE Ints operator+(Ints a, Ints b) {
   return {vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a.v), vreinterpretq_u32_s32(b.v)))};
 }
 REGARD_INLINE Ints operator&(Ints a, Ints b) { return {vandq_s32(a.v, b.v)}; }
+REGARD_INLINE Ints operator^(Ints a, Ints b) { return {veorq_s32(a.v, b.v)}; }
+REGARD_INLINE Ints operator*(Ints a, Ints b) {
+  return {vreinterpretq_s32_u32(vmulq_u32(vreinterpretq_u32_s32(a.v), vreinterpretq_u32_s32(b.v)))};
+}
+REGARD_INLINE Chosen less(Ints a, Ints b) { return {vcltq_s32(a.v, b.v)}; }
+template <int Bits>
+REGARD_INLINE Ints shift_right(Ints a) {
+  return {vreinterpretq_s32_u32(vshrq_n_u32(vreinterpretq_u32_s32(a.v), Bits))};
+}
 template <int Bits>
 REGARD_INLINE Ints shift_left(Ints a) {
   return {vshlq_n_s32(a.v, Bits)};

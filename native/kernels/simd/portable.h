@@ -16,6 +16,10 @@ struct Floats {
 struct Ints {
   uint32_t v[lanes];
 };
+// The result of a comparison.
+struct Chosen {
+  bool v[lanes];
+};
 
 template <class Vector, class Lane>
 REGARD_INLINE Vector each(Lane lane) {
@@ -26,6 +30,9 @@ REGARD_INLINE Floats splat(float x) { return {{x, x, x, x}}; }
 REGARD_INLINE Floats load(const float* p) { return read<Floats>(p); }
 REGARD_INLINE Floats load(const Bfloat16* p) {
   return each<Floats>([&](int i) { return bits_as<float>(uint32_t{p[i]} << 16); });
+}
+REGARD_INLINE Floats load(const uint8_t* p) {
+  return each<Floats>([&](int i) { return float(p[i]); });
 }
 REGARD_INLINE void store(float* p, Floats a) { std::memcpy(p, &a, sizeof a); }
 REGARD_INLINE Floats operator+(Floats a, Floats b) {
@@ -51,6 +58,19 @@ REGARD_INLINE Floats min(Floats a, Floats b) {
 REGARD_INLINE bool any_greater(Floats a, Floats b) {
   return a.v[0] > b.v[0] || a.v[1] > b.v[1] || a.v[2] > b.v[2] || a.v[3] > b.v[3];
 }
+// A NaN is not less than anything.
+REGARD_INLINE Chosen less(Floats a, Floats b) {
+  return each<Chosen>([&](int i) { return a.v[i] < b.v[i]; });
+}
+REGARD_INLINE Floats select(Chosen where, Floats then, Floats otherwise) {
+  return each<Floats>([&](int i) { return where.v[i] ? then.v[i] : otherwise.v[i]; });
+}
+REGARD_INLINE Floats zero_where(Chosen where, Floats a) { return select(where, splat(0.0f), a); }
+REGARD_INLINE bool all(Chosen a) { return a.v[0] && a.v[1] && a.v[2] && a.v[3]; }
+REGARD_INLINE void transpose(Floats (&x)[lanes]) {
+  const Floats old[] = {x[0], x[1], x[2], x[3]};
+  REGARD_UNROLLED (j, lanes) x[j] = each<Floats>([&](int i) { return old[i].v[j]; });
+}
 REGARD_INLINE float largest(Floats a) { return larger(larger(a.v[0], a.v[1]), larger(a.v[2], a.v[3])); }
 // p[0..3] = the sums over the lanes of a, b, c and d.
 REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {
@@ -67,6 +87,20 @@ REGARD_INLINE Ints operator+(Ints a, Ints b) {
 }
 REGARD_INLINE Ints operator&(Ints a, Ints b) {
   return each<Ints>([&](int i) { return a.v[i] & b.v[i]; });
+}
+REGARD_INLINE Ints operator^(Ints a, Ints b) {
+  return each<Ints>([&](int i) { return a.v[i] ^ b.v[i]; });
+}
+REGARD_INLINE Ints operator*(Ints a, Ints b) {
+  return each<Ints>([&](int i) { return a.v[i] * b.v[i]; });
+}
+REGARD_INLINE Chosen less(Ints a, Ints b) {
+  return each<Chosen>([&](int i) { return int32_t(a.v[i]) < int32_t(b.v[i]); });
+}
+// Zeros come in from the left.
+template <int Bits>
+REGARD_INLINE Ints shift_right(Ints a) {
+  return each<Ints>([&](int i) { return a.v[i] >> Bits; });
 }
 template <int Bits>
 REGARD_INLINE Ints shift_left(Ints a) {

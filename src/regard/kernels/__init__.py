@@ -1,6 +1,6 @@
 """The typed face of the C++ core. Nothing outside this package imports the extension module."""
 
-from regard.kernels._native import Matrix, Program, ThreadPool, variants
+from regard.kernels._native import Attention, BorrowedThreads, Matrix, Program, ThreadPool, Threads, variants
 from regard.kernels.buffers import CACHE_LINE, aligned_empty
 from regard.kernels.cpus import MAX_THREADS, default_threads
 from regard.kernels.isa import choose_variant, instruction_set
@@ -11,11 +11,14 @@ __all__ = [
     "LAYOUT_VERSION",
     "MAX_THREADS",
     "PRECISIONS",
+    "Attention",
+    "BorrowedThreads",
     "Matrix",
     "Packing",
     "Precision",
     "Program",
     "ThreadPool",
+    "Threads",
     "aligned_empty",
     "choose_variant",
     "default_threads",

@@ -5,6 +5,7 @@ a wrong type, shape or stride is a ValueError that names the argument; an index 
 The rows of a matrix may lie apart, so slices of columns are fine.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 _Floats = NDArray[np.float32]
 _Indices = NDArray[np.int32]
 _Cache = NDArray[np.float32] | NDArray[np.uint16]  # [slots, 2·H·D]: keys, then values; uint16 holds bfloat16
+_Array = object  # a NumPy array or a DLPack capsule
 _Precision = Literal["int8", "bfloat16", "float32"]
 
 def variants() -> list[str]:
@@ -23,7 +25,14 @@ def pack(
     weights: _Floats, precision: _Precision, block: int, out: NDArray[np.uint8], pool: ThreadPool, /
 ) -> None: ...
 
-class ThreadPool:
+class Threads: ...
+
+class BorrowedThreads(Threads):
+    """torch's threads, from the addresses of its `torch_parallel_for` and `torch_get_num_threads`."""
+
+    def __init__(self, loop: int, count: int, /) -> None: ...
+
+class ThreadPool(Threads):
     """Threads that survive a fork. Callers in several Python threads take turns, a loop at a time."""
 
     def __init__(self, threads: int, /) -> None: ...
@@ -34,6 +43,46 @@ class Matrix:
     def __init__(
         self, packed: NDArray[np.uint8], precision: _Precision, outputs: int, inputs: int, block: int, /
     ) -> None: ...
+
+class Attention:
+    """What `regard.nn.attention` computes, on arrays with any strides.
+
+    q is [B,H,T,D], k [B,G,S,D] and v [B,G,S,W]; they and `bias` are float32 or bfloat16 (or uint16 that holds
+    it). `allow` and `bias` broadcast to [B,H,T,S]. `first` and `end`, int64, broadcast to [B,T] and bound the
+    keys that a query sees. Arrays that are written must be contiguous along their last dimension.
+    """
+
+    def __init__(
+        self,
+        variant: str,
+        q: _Array,
+        k: _Array,
+        v: _Array,
+        allow: _Array | None = None,
+        bias: _Array | None = None,
+        first: _Array | None = None,
+        end: _Array | None = None,
+        causal: bool = False,
+        window: int | None = None,
+        scale: float = 1.0,
+        dropout: float = 0.0,
+        seed: Sequence[int] = (0, 0),
+    ) -> None: ...
+    def forward(self, threads: Threads, out: _Array, softmax: _Array | None = None) -> None:
+        """Fill `out` [B,H,T,W], and `softmax` [B,H,T,2] with each query's top score and its inverse total."""
+
+    def backward(
+        self,
+        threads: Threads,
+        out: _Array,
+        softmax: _Array,
+        out_gradient: _Array,
+        q_gradient: _Array,
+        k_gradient: _Array,
+        v_gradient: _Array,
+        bias_gradient: _Array | None = None,
+    ) -> None:
+        """Fill the gradients of q, k and v, and add to that of the bias. All four are float32."""
 
 class Program:
     """A list of operations on fixed arrays. Each method adds one; `run` does them all without the GIL.

@@ -1,6 +1,6 @@
 """Dropout whose every draw is a hash of the seed and the weight's place, so that no mask need be stored.
 
-native/kernels/dropout.h computes the same draws.
+native/kernels/attention/dropout.h computes the same draws.
 """
 
 import torch
@@ -11,9 +11,9 @@ _WORD = 2**32 - 1
 _FIRST, _SECOND = 0x21F0AAAD, 0x735A2D97
 
 
-def new_seed(dropout: float, device: torch.device) -> Tensor | None:
+def new_seed(dropout: float, q: Tensor) -> Tensor | None:
     """Two words from torch's generator, which is left alone when there is no dropout."""
-    return torch.randint(2**32, (2,), device=device) if dropout else None
+    return torch.randint(2**32, (2,), device=q.device) if dropout else None
 
 
 def drop(weights: Tensor, dropout: float, seed: Tensor) -> Tensor:

@@ -1,10 +1,12 @@
 """`attention` and `attention_weights`."""
 
+import torch
 from torch import Tensor
 
-from regard.nn.core import reference
+from regard.nn.core import fused, native, reference
 from regard.nn.core.arguments import Lengths, checked_dropout, checked_mask, checked_operands, checked_scale
 from regard.nn.core.dropout import new_seed
+from regard.nn.core.tracing import transforming
 
 
 def attention(
@@ -43,7 +45,11 @@ def attention(
     q, k, v = checked_operands(q=q, k=k, v=v)
     mask = checked_mask(q, k, allow, bias, causal, window, key_lengths, packed, packed_keys)
     scale, dropout = checked_scale(scale, q), checked_dropout(dropout)
-    return reference.attend(q, k, v, mask, scale, dropout, new_seed(dropout, q.device))
+    if q.dtype == torch.float64 or transforming() or q.numel() == 0 or v.numel() == 0:
+        return reference.attend(q, k, v, mask, scale, dropout, new_seed(dropout, q))
+    if q.is_cpu and q.dtype in native.TYPES:
+        return native.attend(q, k, v, mask, scale, dropout, new_seed(dropout, q))
+    return fused.attend(q, k, v, mask, scale, dropout)
 
 
 def attention_weights(
@@ -67,4 +73,4 @@ def attention_weights(
     q, k = checked_operands(q=q, k=k)
     mask = checked_mask(q, k, allow, bias, causal, window, key_lengths, packed, packed_keys)
     scale, dropout = checked_scale(scale, q), checked_dropout(dropout)
-    return reference.weights(q, k, mask, scale, dropout, new_seed(dropout, q.device))
+    return reference.weights(q, k, mask, scale, dropout, new_seed(dropout, q))

@@ -4,12 +4,16 @@
 // four entries at a time, while the next four are fetched.
 #pragma once
 
-#include "attention.h"
+#include "../functions.h"
 
 namespace regard {
 namespace {
 
 static_assert(cached_group == 4, "store_sums takes four vectors");
+
+REGARD_INLINE float bias_at(const PositionBias& bias, size_t head, ptrdiff_t distance) {
+  return row(bias.table, head)[bias.reach + smaller(distance, bias.reach)];
+}
 
 // One head's part of four entries.
 template <class T>

@@ -1,0 +1,135 @@
+#include "attention.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "scratch.h"
+
+namespace regard {
+namespace {
+
+// Below this many multiplications in all, waking another thread costs more than it saves.
+constexpr double least_shared_work = 1 << 16;
+
+size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
+
+void* address(const Tensor& x, size_t batch, size_t head) {
+  if (!x) return nullptr;
+  const ptrdiff_t bytes = x.element == Element::float32 ? 4 : x.element == Element::bfloat16 ? 2 : 1;
+  return static_cast<char*>(x.data) +
+         (ptrdiff_t(batch) * x.strides[0] + ptrdiff_t(head) * x.strides[1]) * bytes;
+}
+
+Strided matrix(const Tensor& x, size_t batch, size_t head) {
+  return {address(x, batch, head), x.element, x.strides[2], x.strides[3]};
+}
+
+template <class T>
+Rows<T> rows(const Tensor& x, size_t batch, size_t head) {
+  return {static_cast<T*>(address(x, batch, head)), size_t(x.strides[2])};
+}
+
+PerQuery bounds(const KeyBounds& x, size_t batch) {
+  return {x.data ? x.data + ptrdiff_t(batch) * x.batch_stride : nullptr, x.query_stride};
+}
+
+size_t group_size(const BatchAttention& all) { return all.q.shape[1] / all.k.shape[1]; }
+
+Attention one_head(const BatchAttention& all, size_t batch, size_t head) {
+  Attention a;
+  a.queries = all.q.shape[2], a.keys = all.k.shape[2];
+  a.head_width = all.q.shape[3], a.value_width = all.v.shape[3];
+  a.q = matrix(all.q, batch, head);
+  a.k = matrix(all.k, batch, head / group_size(all));
+  a.v = matrix(all.v, batch, head / group_size(all));
+  a.scale = all.scale;
+  a.behind = all.window - 1, a.ahead = all.causal ? 0 : all.window - 1;
+  a.first = bounds(all.first, batch), a.end = bounds(all.end, batch);
+  a.allow = matrix(all.allow, batch, head), a.bias = matrix(all.bias, batch, head);
+  const uint32_t index = uint32_t(batch * all.q.shape[1] + head);
+  a.dropout = {int32_t(all.dropout * (1 << 24)), all.dropout < 1 ? float(1 / (1 - all.dropout)) : 0,
+               all.query_seed + index, all.key_seed + index};
+  return a;
+}
+
+bool worth_sharing(const BatchAttention& all) {
+  const Tensor &q = all.q, &v = all.v;
+  return double(q.shape[0] * q.shape[1] * q.shape[2]) * double(v.shape[2] * (q.shape[3] + v.shape[3])) >=
+         least_shared_work;
+}
+
+template <class Body>
+void for_each_task(const BatchAttention& all, Parallel& parallel, size_t tasks, const Body& body) {
+  if (worth_sharing(all)) return parallel.run(tasks, std::cref(body));
+  for (size_t task = 0; task < tasks; ++task) body(task);
+}
+
+// Zeros every `step`th block of rows from `first` on.
+void clear(const Tensor& x, size_t batch, size_t head, size_t block, size_t first, size_t step) {
+  const Rows<float> all = rows<float>(x, batch, head);
+  for (size_t start = first * block; start < x.shape[2]; start += step * block)
+    for (size_t i = start; i < std::min(x.shape[2], start + block); ++i)
+      std::fill_n(all.data + i * all.stride, x.shape[3], 0.0f);
+}
+
+}  // namespace
+
+void BatchAttention::forward(const Kernels& kernels, Parallel& parallel, const Tensor& out,
+                             const Tensor& softmax) const {
+  const size_t heads = q.shape[1], panels = ceil_div(q.shape[2], panel_queries);
+  for_each_task(*this, parallel, q.shape[0] * heads * panels, [&](size_t task) {
+    const size_t batch = task / panels / heads, head = task / panels % heads;
+    const Attention a = one_head(*this, batch, head);
+    const AttentionOutput result = out.element == Element::float32
+                                       ? AttentionOutput{rows<float>(out, batch, head), {}}
+                                       : AttentionOutput{{}, rows<Bfloat16>(out, batch, head)};
+    kernels.attend(a, task % panels, result, static_cast<Softmax*>(address(softmax, batch, head)),
+                   attention_scratch(a));
+  });
+}
+
+// No two tasks may add to the same gradient at once, and the order of additions must not depend on timing.
+//
+// Heads that share keys or a bias form a team, which one task serves. Where teams are too few for the
+// threads, the panels of queries and the tiles of keys are each dealt into n hands. In round r, a task takes
+// hand i of the queries to hand i + r of the keys, so n rounds cover every pair.
+void BatchAttention::backward(const Kernels& kernels, Parallel& parallel, const Tensor& out,
+                              const Tensor& softmax, const BatchGradients& gradients) const {
+  const size_t batches = q.shape[0], heads = q.shape[1], group = group_size(*this);
+  const size_t panels = ceil_div(q.shape[2], panel_queries), tiles = ceil_div(k.shape[2], tile_keys);
+  // A bias that is the same for every key changes no weight, so its gradient is zero.
+  const Tensor bias_gradient = gradients.bias.shape[3] > 1 ? gradients.bias : Tensor{};
+
+  const size_t team_batches = bias_gradient.shape[0] == 1 ? batches : 1;
+  const size_t team_heads = bias_gradient.shape[1] == 1 ? heads : group;
+  const size_t teams_across = heads / team_heads, teams = batches / team_batches * teams_across;
+  const size_t threads = worth_sharing(*this) ? parallel.threads() : 1;
+  const size_t hands =
+      teams >= 8 * threads ? 1 : std::min({threads / std::gcd(teams, threads), panels, tiles});
+
+  for (size_t round = 0; round < hands; ++round) {
+    for_each_task(*this, parallel, teams * hands, [&](size_t task) {
+      const size_t team = task / hands, query_hand = task % hands, key_hand = (query_hand + round) % hands;
+      for (size_t member = 0; member < team_batches * team_heads; ++member) {
+        const size_t batch = team / teams_across * team_batches + member / team_heads;
+        const size_t head = team % teams_across * team_heads + member % team_heads;
+        if (round == 0) clear(gradients.q, batch, head, panel_queries, query_hand, hands);
+        if (round == 0 && head % group == 0) {
+          clear(gradients.k, batch, head / group, tile_keys, key_hand, hands);
+          clear(gradients.v, batch, head / group, tile_keys, key_hand, hands);
+        }
+        const Attention a = one_head(*this, batch, head);
+        const AttentionGradients own{
+            matrix(gradients.out, batch, head), rows<float>(gradients.q, batch, head),
+            rows<float>(gradients.k, batch, head / group), rows<float>(gradients.v, batch, head / group),
+            rows<float>(bias_gradient, batch, head)};
+        for (size_t panel = query_hand; panel < panels; panel += hands)
+          kernels.attend_backward(a, panel, key_hand, hands, matrix(out, batch, head),
+                                  static_cast<const Softmax*>(address(softmax, batch, head)), own,
+                                  attention_scratch(a));
+      }
+    });
+  }
+}
+
+}  // namespace regard

@@ -1,0 +1,140 @@
+// The gradients of attention, with the weights P made again a tile at a time (Dao et al. 2022). Where W is P
+// after dropout and G is the gradient of the output O:
+//
+//   dV = Wᵀ G      dS = W * (G Vᵀ) - P * rowsum(G * O)      dQ = scale · dS K      dK = scale · dSᵀ Q
+#pragma once
+
+#include "../functions.h"
+#include "dropout.h"
+#include "masks.h"
+#include "products.h"
+
+namespace regard {
+namespace {
+
+class Backward {
+ public:
+  Backward(const Attention& a, Range queries, const Strided& out, const Softmax* softmax,
+           const AttentionGradients& gradients, Arena scratch)
+      : a_(a),
+        gradients_(gradients),
+        queries_(queries),
+        masks_(a, queries),
+        draws_(a.dropout, queries),
+        q_(a, a.q, queries.first, queries.size(), a.head_width, a.scale, scratch),
+        g_(a, gradients.out, queries.first, queries.size(), a.value_width, a.dropout.gain, scratch),
+        q_rows_(panel_rows(a.q, a.head_width, true, scratch.take_rows(panel_queries, a.head_width))),
+        g_rows_(
+            panel_rows(gradients.out, a.value_width, true, scratch.take_rows(panel_queries, a.value_width))),
+        tile_(a, scratch) {
+    // The tile's scratch is still free.
+    const Rows<const float> o =
+        panel_rows(out, a.value_width, false, scratch.take_rows(panel_queries, a.value_width));
+    for (size_t i = 0; i < queries.size(); ++i) {
+      Floats dot = zeros();
+      for (size_t d = 0; d < a.value_width; d += lanes)
+        dot = mul_add(load(row(g_rows_, i) + d), load(row(o, i) + d), dot);
+      mean_[i] = sum(dot);
+      most_[i] = softmax[queries.first + i].most;
+      inverse_total_[i] = softmax[queries.first + i].inverse_total;
+    }
+    for (size_t i = queries.size(); i % lanes; ++i) mean_[i] = most_[i] = inverse_total_[i] = 0;
+  }
+
+  void run(size_t first_tile, size_t tile_step) {
+    const size_t count = queries_.size();
+    for_each_tile(masks_.keys(), first_tile, tile_step, [&](Range tile) {
+      draws_.start(tile);
+      // Neighbouring strips that see the same keys share one product for dK and one for dV.
+      Range waiting{0, 0}, their_keys{0, 0};
+      for (size_t first = 0; first < count; first += strip_queries) {
+        const Range strip{first, smaller(count, first + strip_queries)}, keys = masks_.prepare(strip, tile);
+        if (keys.first != their_keys.first || keys.end != their_keys.end) {
+          add_to_keys(waiting, their_keys);
+          waiting.first = first, their_keys = keys;
+        }
+        waiting.end = strip.end;
+        if (keys.empty()) continue;
+        tile_.read(tile);
+        add_to_queries(strip, keys);
+      }
+      add_to_keys(waiting, their_keys);
+    });
+  }
+
+ private:
+  static constexpr size_t stride = panel_queries + line_bytes / sizeof(float);
+
+  Rows<const float> panel_rows(const Strided& x, size_t width, bool often, Rows<float> spare) const {
+    return read_rows(x, queries_.first, queries_.size(), width, often, spare);
+  }
+
+  void add_to_queries(Range strip, Range keys) {
+    const Rows<float> w{w_ + strip.first, stride}, ds{ds_ + strip.first, stride};
+    q_.dot(strip.first, strip.size(), tile_.keys(keys), keys.size(), w);
+    masks_.apply(strip, keys, w);
+    g_.dot(strip.first, strip.size(), tile_.values(keys), keys.size(), ds);
+    draws_.any() ? differentiate<true>(strip, keys) : differentiate<false>(strip, keys);
+    add_product(from(gradients_.q, queries_.first + strip.first), a_.scale, {ds.data, 1, stride},
+                tile_.keys(keys), strip.size(), keys.size(), a_.head_width);
+    if (gradients_.bias.data) add_to_bias(strip, keys);
+  }
+
+  void add_to_keys(Range part, Range keys) {
+    if (keys.empty()) return;
+    add_product(from(gradients_.v, keys.first), a_.dropout.gain, {w_ + part.first, stride, 1},
+                from(g_rows_, part.first), keys.size(), part.size(), a_.value_width);
+    add_product(from(gradients_.k, keys.first), a_.scale, {ds_ + part.first, stride, 1},
+                from(q_rows_, part.first), keys.size(), part.size(), a_.head_width);
+  }
+
+  REGARD_OUTLINE void add_to_bias(Range strip, Range keys) {
+    const Rows<float> bias = from(gradients_.bias, queries_.first + strip.first, keys.first);
+    const size_t count = keys.size();
+    read_columns({ds_, Element::float32, stride, 1}, 0, count, strip.first, strip.size(),
+                 [=](size_t i, size_t j, Floats ds) {
+                   float* p = row(bias, i) + j;
+                   store(p, load(p, count - j) + ds, count - j);
+                 });
+  }
+
+  // Turns the scores into W, less dropout's gain, and G Vᵀ, which has that gain, into dS.
+  template <bool Drops>
+  REGARD_OUTLINE void differentiate(Range strip, Range keys) {
+    for (size_t i = strip.first; i < strip.end; i += lanes) {
+      const Floats most = load(most_ + i), inverse_total = load(inverse_total_ + i), mean = load(mean_ + i);
+      for (size_t j = 0; j < keys.size(); ++j) {
+        float *w = w_ + j * stride + i, *ds = ds_ + j * stride + i;
+        const Floats p = exp_of_negative(load(w) - most) * inverse_total;
+        if constexpr (Drops) {
+          const Chosen dropped = draws_.dropped(keys.first + j, i);
+          store(w, zero_where(dropped, p));
+          store(ds, p * (zero_where(dropped, load(ds)) - mean));
+        } else {
+          store(w, p);
+          store(ds, p * (load(ds) - mean));
+        }
+      }
+    }
+  }
+
+  const Attention& a_;
+  const AttentionGradients& gradients_;
+  const Range queries_;
+  Masks masks_;
+  Draws draws_;
+  const Probes q_, g_;
+  const Rows<const float> q_rows_, g_rows_;
+  KeyTile tile_;
+  alignas(line_bytes) float most_[panel_queries], inverse_total_[panel_queries], mean_[panel_queries];
+  alignas(line_bytes) float w_[tile_keys * stride], ds_[tile_keys * stride];  // [key][query]
+};
+
+void attend_backward(const Attention& a, size_t panel, size_t first_tile, size_t tile_step,
+                     const Strided& out, const Softmax* softmax, const AttentionGradients& gradients,
+                     float* scratch) {
+  Backward(a, panel_of(a, panel), out, softmax, gradients, {scratch}).run(first_tile, tile_step);
+}
+
+}  // namespace
+}  // namespace regard

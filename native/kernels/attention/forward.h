@@ -1,0 +1,127 @@
+// Attention a tile of keys at a time, with the running softmax of Milakov and Gimelshein (2018): the score
+// matrix is never stored.
+//
+// Scores are held as [key][query]. With the queries along the lanes, the softmax needs no sum across lanes.
+#pragma once
+
+#include "../rows.h"
+#include "dropout.h"
+#include "masks.h"
+#include "products.h"
+
+namespace regard {
+namespace {
+
+class Forward {
+ public:
+  Forward(const Attention& a, Range queries, Arena scratch)
+      : a_(a),
+        queries_(queries),
+        masks_(a, queries),
+        draws_(a.dropout, queries),
+        q_(a, a.q, queries.first, queries.size(), a.head_width, a.scale, scratch),
+        sums_(scratch.take_rows(panel_queries, a.value_width)),
+        tile_(a, scratch) {}
+
+  // With SkipZeros, a value whose weight is zero is not even multiplied.
+  template <bool SkipZeros>
+  void accumulate() {
+    const size_t count = queries_.size();
+    std::memset(sums_.data, 0, count * sums_.stride * sizeof(float));
+    // The running maximum starts finite, so a query that has seen no key yet gives zeros and no NaN.
+    for (size_t i = 0; i < count; i += lanes) store(most_ + i, splat(-FLT_MAX)), store(total_ + i, zeros());
+
+    for_each_tile(masks_.keys(), 0, 1, [&](Range tile) {
+      draws_.start(tile);
+      for (size_t first = 0; first < count; first += strip_queries) {
+        const Range strip{first, smaller(count, first + strip_queries)}, keys = masks_.prepare(strip, tile);
+        if (keys.empty()) continue;
+        tile_.read(tile);
+        const Rows<float> scores{scores_, round_up(strip.size(), lanes)};
+        q_.dot(strip.first, strip.size(), tile_.keys(keys), keys.size(), scores);
+        masks_.apply(strip, keys, scores);
+        with_constant<tile_vectors>(scores.stride / lanes, [&](auto vectors) {
+          constexpr size_t Vectors = decltype(vectors)::value;
+          draws_.any() ? weigh<Vectors, true>(strip, keys) : weigh<Vectors, false>(strip, keys);
+        });
+        shrink_and_add<SkipZeros>(from(sums_, first), shrink_, constant(scores), tile_.values(keys),
+                                  strip.size(), keys.size(), a_.value_width);
+      }
+    });
+  }
+
+  // Returns whether all that it wrote is finite.
+  bool write(const AttentionOutput& out, Softmax* softmax) {
+    // A total is at least 1, unless its query saw no key.
+    for (size_t i = 0; i < queries_.size(); i += lanes)
+      store(total_ + i, splat(1.0f) / max(splat(1.0f), load(total_ + i)));
+
+    const size_t width = a_.value_width;
+    Floats nan_if_not_finite = zeros();
+    for (size_t i = 0; i < queries_.size(); ++i) {
+      if (softmax) softmax[queries_.first + i] = {most_[i], total_[i]};
+      float* sums = row(sums_, i);
+      float* result = out.float32.data ? row(out.float32, queries_.first + i) : sums;
+      const Floats factor = splat(total_[i] * a_.dropout.gain);
+      Floats row_sum = zeros();
+      for_each_vector(width, [&](size_t d, size_t n) {
+        // Adding zero makes -0 into +0, a sign that hidden values could otherwise decide.
+        const Floats y = mul_add(load(sums + d), factor, zeros());
+        row_sum = row_sum + y;
+        store(result + d, y, n);
+      });
+      nan_if_not_finite = nan_if_not_finite + (row_sum - row_sum);
+      if (out.bfloat16.data) to_bfloat16(sums, width, row(out.bfloat16, queries_.first + i));
+    }
+    return sum(nan_if_not_finite) == 0;
+  }
+
+ private:
+  // Turns scores into weights relative to the greatest score so far, and says how far the older ones shrink.
+  template <size_t Vectors, bool Drops>
+  REGARD_OUTLINE void weigh(Range strip, Range keys) {
+    const size_t count = keys.size();
+    Floats most[Vectors], total[Vectors];
+    REGARD_UNROLLED (v, Vectors) most[v] = load(most_ + strip.first + v * lanes), total[v] = zeros();
+    for (size_t j = 0; j < count; ++j)
+      REGARD_UNROLLED (v, Vectors) most[v] = max(most[v], load(scores_ + (j * Vectors + v) * lanes));
+    for (size_t j = 0; j < count; ++j) {
+      REGARD_UNROLLED (v, Vectors) {
+        float* p = scores_ + (j * Vectors + v) * lanes;
+        const Floats weight = exp_of_negative(load(p) - most[v]);
+        total[v] = total[v] + weight;
+        store(p,
+              Drops ? zero_where(draws_.dropped(keys.first + j, strip.first + v * lanes), weight) : weight);
+      }
+    }
+    REGARD_UNROLLED (v, Vectors) {
+      const size_t i = strip.first + v * lanes;
+      const Floats shrink = exp_of_negative(load(most_ + i) - most[v]);
+      store(shrink_ + v * lanes, shrink);
+      store(most_ + i, most[v]);
+      store(total_ + i, mul_add(load(total_ + i), shrink, total[v]));
+    }
+  }
+
+  const Attention& a_;
+  const Range queries_;
+  Masks masks_;
+  Draws draws_;
+  const Probes q_;
+  const Rows<float> sums_;
+  KeyTile tile_;
+  alignas(line_bytes) float most_[panel_queries], total_[panel_queries], shrink_[strip_queries];
+  alignas(line_bytes) float scores_[tile_keys * strip_queries];
+};
+
+void attend(const Attention& a, size_t panel, const AttentionOutput& out, Softmax* softmax, float* scratch) {
+  Forward forward(a, panel_of(a, panel), {scratch});
+  forward.accumulate<false>();
+  if (forward.write(out, softmax)) return;
+  // Perhaps a hidden value is NaN or infinite. The slow way ignores those, and gives the same bits otherwise.
+  forward.accumulate<true>();
+  forward.write(out, softmax);
+}
+
+}  // namespace
+}  // namespace regard

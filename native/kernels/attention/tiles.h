@@ -1,0 +1,63 @@
+// How the scores are divided: the queries into panels and those into strips, the keys into tiles.
+#pragma once
+
+#include "strided.h"
+
+namespace regard {
+namespace {
+
+// The queries that lie along the lanes of one register tile.
+constexpr size_t strip_queries = tile_vectors * lanes;
+static_assert(panel_queries % strip_queries == 0);
+
+struct Range {
+  size_t first, end;
+
+  bool empty() const { return end <= first; }
+  size_t size() const { return end - first; }
+  Range within(Range other) const { return {larger(first, other.first), smaller(end, other.end)}; }
+};
+
+REGARD_INLINE Range panel_of(const Attention& a, size_t panel) {
+  return {panel * panel_queries, smaller(a.queries, (panel + 1) * panel_queries)};
+}
+
+// Tiles lie on a fixed grid, so that the order of a query's sums does not depend on what its neighbours see.
+template <class Body>
+REGARD_INLINE void for_each_tile(Range keys, size_t first_tile, size_t step, Body body) {
+  if (keys.empty()) return;
+  size_t tile = keys.first / tile_keys;
+  while (tile % step != first_tile) ++tile;
+  for (; tile * tile_keys < keys.end; tile += step)
+    body(keys.within({tile * tile_keys, (tile + 1) * tile_keys}));
+}
+
+// A tile's keys and values, read when the first strip needs them.
+class KeyTile {
+ public:
+  // Takes the rest of the scratch.
+  KeyTile(const Attention& a, Arena scratch)
+      : a_(a),
+        spare_keys_(scratch.take_rows(tile_keys, a.head_width)),
+        spare_values_(scratch.take_rows(tile_keys, a.value_width)) {}
+
+  void read(Range tile) {
+    if (tile.first == first_) return;
+    first_ = tile.first;
+    const bool often = a_.queries > lanes;
+    keys_ = read_rows(a_.k, first_, tile.size(), a_.head_width, often, spare_keys_);
+    values_ = read_rows(a_.v, first_, tile.size(), a_.value_width, often, spare_values_);
+  }
+
+  Rows<const float> keys(Range part) const { return from(keys_, part.first - first_); }
+  Rows<const float> values(Range part) const { return from(values_, part.first - first_); }
+
+ private:
+  const Attention& a_;
+  const Rows<float> spare_keys_, spare_values_;
+  Rows<const float> keys_, values_;
+  size_t first_ = SIZE_MAX;
+};
+
+}  // namespace
+}  // namespace regard

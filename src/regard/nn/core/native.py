@@ -1,0 +1,141 @@
+"""The C++ kernels as the custom operators `regard::attention` and `regard::attention_backward`."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from regard import kernels
+from regard.nn.core import reference
+from regard.nn.core.masks import Mask
+
+TYPES = (torch.float32, torch.bfloat16)
+
+_INPUTS = (
+    "Tensor q, Tensor k, Tensor v, Tensor? allow, Tensor? bias, Tensor? first, Tensor? end, Tensor? seed, "
+    "bool causal, SymInt? window, float scale, float dropout"
+)
+_TENSORS = 8
+
+_TAGS = [torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides]
+torch.library.define("regard::attention", f"({_INPUTS}) -> (Tensor, Tensor)", tags=_TAGS)
+torch.library.define(
+    "regard::attention_backward",
+    f"(Tensor gradient, Tensor out, Tensor softmax, bool of_bias, {_INPUTS}) -> Tensor[]",
+    tags=_TAGS,
+)
+_attention = torch.ops.regard.attention.default
+_attention_backward = torch.ops.regard.attention_backward.default
+
+
+def attend(
+    q: Tensor, k: Tensor, v: Tensor, mask: Mask, scale: float, dropout: float, seed: Tensor | None
+) -> Tensor:
+    bias = mask.bias if mask.bias is None or mask.bias.dtype in TYPES else mask.bias.float()
+    out: Tensor = _attention(
+        q, k, v, mask.allow, bias, mask.first, mask.end, seed, mask.causal, mask.window, scale, dropout
+    )[0]
+    return out
+
+
+def _empty_results(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    """The output, and the two numbers for each query that its weights can be made again from."""
+    batch, heads, queries, _width = q.shape
+    softmax = q.new_empty((batch, heads, queries, 2), dtype=torch.float32)
+    return _laid_out_like(q, (batch, heads, queries, v.shape[3]), q.dtype), softmax
+
+
+def _forward(*inputs: Any) -> tuple[Tensor, Tensor]:
+    out, softmax = _empty_results(*inputs)
+    _kernel(*inputs).forward(_threads(), to_dlpack(out), to_dlpack(softmax))
+    return out, softmax
+
+
+def _empty_gradients(
+    gradient: Tensor, out: Tensor, softmax: Tensor, of_bias: bool, *inputs: Any
+) -> list[Tensor]:
+    """Of q, k, v and perhaps the bias. They are sums of many terms, so always float32."""
+    q, k, v, _, bias = inputs[:5]
+    gradients = [_laid_out_like(x, x.shape, torch.float32) for x in (q, k, v)]
+    return [*gradients, bias.new_zeros(bias.shape, dtype=torch.float32)] if of_bias else gradients
+
+
+def _backward(gradient: Tensor, out: Tensor, softmax: Tensor, of_bias: bool, *inputs: Any) -> list[Tensor]:
+    gradients = _empty_gradients(gradient, out, softmax, of_bias, *inputs)
+    _kernel(*inputs).backward(_threads(), *map(to_dlpack, (out, softmax, gradient, *gradients)))
+    return gradients
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(*output, *inputs[:_TENSORS])
+    ctx.settings = inputs[_TENSORS:]
+    ctx.mark_non_differentiable(output[1])
+
+
+def _differentiate(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    out, softmax, *tensors = ctx.saved_tensors
+    of_bias = ctx.needs_input_grad[4]
+    if torch.is_grad_enabled():
+        q, k, v, *bias = _differentiable_gradients(gradient, of_bias, *tensors, *ctx.settings)
+    else:
+        q, k, v, *bias = _attention_backward(gradient, out, softmax, of_bias, *tensors, *ctx.settings)
+    return q, k, v, None, bias[0] if bias else None, *[None] * 7
+
+
+def _differentiable_gradients(gradient: Tensor, of_bias: bool, *inputs: Any) -> Sequence[Tensor]:
+    """For second derivatives: the definition's gradients, with the same weights dropped."""
+    q, k, v, allow, bias, first, end, seed, causal, window, scale, dropout = inputs
+
+    def definition(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = bias) -> Tensor:
+        return reference.attend(q, k, v, Mask(allow, bias, first, end, causal, window), scale, dropout, seed)
+
+    # A view is a variable of its own, even where one tensor was given as q, k and v.
+    variables = [x.view_as(x) if x.requires_grad else x.detach().requires_grad_() for x in (q, k, v)]
+    if of_bias:
+        variables.append(bias.view_as(bias))
+    return torch.autograd.grad(definition(*variables), variables, gradient, create_graph=True)
+
+
+def _kernel(*inputs: Any) -> kernels.Attention:
+    *arrays, seed, causal, window, scale, dropout = inputs
+    q, k, v, allow, bias, first, end = [None if x is None else to_dlpack(x) for x in arrays]
+    words = (0, 0) if seed is None else seed.tolist()
+    return kernels.Attention(
+        kernels.choose_variant(), q, k, v, allow, bias, first, end, causal, window, scale, dropout, words
+    )
+
+
+def _laid_out_like(x: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """With batch, heads and positions in x's order in memory, so that joining the heads again is a view."""
+    if x.is_contiguous():
+        return x.new_empty(shape, dtype=dtype)
+    strides = x.stride()
+    # How many dimensions lie outside each. An expanded one counts as outermost.
+    depth = [0, 0, 0]
+    for i, j in ((0, 1), (0, 2), (1, 2)):
+        depth[i if 0 < strides[i] < strides[j] else j] += 1
+    order = [depth.index(n) for n in range(3)] if len(set(depth)) == 3 else [0, 1, 2]
+    return torch.empty_permuted(shape, [*order, 3], dtype=dtype, device=x.device)
+
+
+@cache
+def _threads() -> kernels.Threads:
+    """torch's own threads, through its stable C interface. Failing that, as many of ours."""
+    try:
+        library = ctypes.CDLL(str(next((Path(torch.__file__).parent / "lib").glob("*torch_cpu.[sd][oyl]*"))))
+        functions = library.torch_parallel_for, library.torch_get_num_threads
+        return kernels.BorrowedThreads(*(ctypes.cast(f, ctypes.c_void_p).value or 0 for f in functions))
+    except (StopIteration, OSError, AttributeError):
+        return kernels.ThreadPool(min(torch.get_num_threads(), kernels.MAX_THREADS))
+
+
+torch.library.register_kernel(_attention, "cpu", _forward)
+torch.library.register_kernel(_attention_backward, "cpu", _backward)
+torch.library.register_fake(_attention, _empty_results)
+torch.library.register_fake(_attention_backward, _empty_gradients)
+torch.library.register_autograd(_attention, _differentiate, setup_context=_save)
