@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 
 from regard.errors import RegardError
+from regard.nn.core.autocast import autocast_type
+
+_CAST = (torch.float32, torch.bfloat16, torch.float16)
 
 
 def require_size(name: str, value: int, least: int = 1) -> None:
@@ -28,3 +31,11 @@ def require_states(name: str, x: Tensor, width: int) -> None:
         raise RegardError(f"{name} must be (batch, positions, {width}), not {tuple(x.shape)}")
     if not x.is_floating_point():
         raise RegardError(f"{name} must hold floats, not {x.dtype}")
+
+
+def require_like(name: str, x: Tensor, weight: Tensor) -> None:
+    """x can meet the layer's weight: it has its device, and its type or one that autocast will change."""
+    if x.device != weight.device:
+        raise RegardError(f"{name} is on {x.device}, but the layer is on {weight.device}")
+    if x.dtype != weight.dtype and not (x.dtype in _CAST and weight.dtype in _CAST and autocast_type(x)):
+        raise RegardError(f"{name} must have the layer's type, {weight.dtype}, not {x.dtype}")
