@@ -1,11 +1,13 @@
 """Opening files, with errors that name the remedy, and replacing them all at once or not at all."""
 
 import errno
+import filecmp
 import io
 import os
 import re
+import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -72,6 +74,73 @@ def replace_atomically(path: StrPath) -> Iterator[BinaryIO]:
         with suppress(OSError):
             temporary.unlink()
         raise
+
+
+@contextmanager
+def replace_together(folder: Path, old: Collection[str], key: str) -> Iterator[Path]:
+    """Give an empty folder, whose files replace the `old` ones in `folder` if the block has no exception.
+
+    Other files stay. If only one file differs, the change is one rename. Otherwise the file named `key`
+    leaves first and comes last, so that a folder that has it is never a mixture of old and new.
+    """
+    scratch = folder / f".{os.urandom(6).hex()}.tmp"
+    draft, aside = scratch / "new", scratch / "old"
+    with reporting("write", folder):
+        is_new = not folder.exists()
+        try:
+            draft.mkdir(parents=True)
+            aside.mkdir()
+            yield draft
+            _move_in(draft, folder, aside, set(old), key)
+        finally:
+            # What could not be moved back is the only copy.
+            if (folder / key).exists() or not (aside / key).exists():
+                shutil.rmtree(scratch, ignore_errors=True)
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()  # which fails if the files came
+
+
+def _move_in(draft: Path, folder: Path, aside: Path, old: set[str], key: str) -> None:
+    new = {path.name for path in draft.iterdir()}
+    same = {name for name in new & old if _same_content(draft / name, folder / name)}
+    for name in new:
+        _sync(draft / name)
+    if new == old and len(changed := new - same) <= 1:
+        for name in changed:
+            (draft / name).replace(folder / name)
+    else:
+        leaving = [key, *sorted(old - same - {key})] if key in old else sorted(old - same)
+        moves = [(folder / name, aside / name) for name in leaving]
+        moves += [(draft / name, folder / name) for name in (*sorted(new - same - {key}), key)]
+        _rename_all(moves)
+    with suppress(OSError):  # not every file system can sync a folder
+        _sync(folder)
+
+
+def _rename_all(moves: list[tuple[Path, Path]]) -> None:
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not os.path.lexists(source):
+                target.replace(source)
+        raise
+
+
+def _same_content(first: Path, second: Path) -> bool:
+    return second.is_file() and filecmp.cmp(first, second, shallow=False)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Inference on the CPU without torch."""
 
 from regard.engine.decoder import EngineDecoder
-from regard.engine.model import Model
+from regard.engine.model import Model, unsupported
 from regard.engine.weight_cache import cache_folder
 
-__all__ = ["EngineDecoder", "Model", "cache_folder"]
+__all__ = ["EngineDecoder", "Model", "cache_folder", "unsupported"]

@@ -6,15 +6,29 @@ import numpy as np
 
 from regard.engine.transformer import Stack
 from regard.engine.weights import Weights
+from regard.errors import RegardError
 from regard.kernels import Precision, Program, ThreadPool, choose_variant
 from regard.protocol import Floats, Ids
-from regard.spec import Checkpoint
+from regard.spec import Checkpoint, TransformerConfig
+
+
+def unsupported(config: TransformerConfig) -> str | None:
+    """What the engine lacks to run this model, if anything."""
+    if len(config.stacks) == 1:
+        return f"{next(iter(config.stacks))}-only models"
+    if config.positions == "rotary":
+        return "rotary positions"
+    if any(stack.key_value_width != stack.attention_width for stack in config.stacks.values()):
+        return "grouped key/value heads"
+    return None
 
 
 class Model:
     """Weights, threads and the choice of kernels. It holds no decoding state, so any thread may use it."""
 
     def __init__(self, checkpoint: Checkpoint, precision: Precision, threads: int) -> None:
+        if lacking := unsupported(checkpoint.config):
+            raise RegardError(f"{checkpoint.name}: the engine does not run {lacking}")
         self.name = checkpoint.name
         self.config = checkpoint.config
         self.precision = precision

@@ -5,14 +5,13 @@ caller supplies attention.
 """
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
 from regard.engine.weights import Weights
 from regard.kernels import Program, aligned_empty
 from regard.protocol import Floats, Ids
-from regard.spec import TransformerConfig
+from regard.spec.config import StackName, TransformerConfig
 
 # (layer, projections, out) adds that layer's attention to the program. The projections are queries, keys and
 # values side by side for self-attention, and queries alone for cross-attention.
@@ -22,11 +21,11 @@ Attend = Callable[[int, Floats, Floats], None]
 class Stack:
     """The encoder or the decoder."""
 
-    def __init__(self, name: Literal["encoder", "decoder"], config: TransformerConfig, weights: Weights):
+    def __init__(self, name: StackName, config: TransformerConfig, weights: Weights):
         self._name = name
         self._config = config
         self._weights = weights
-        self.size = config.encoder if name == "encoder" else config.decoder
+        self.size = config.stacks[name]
         self.score_scale: float = self.size.head_width**-0.5 if config.scale_scores else 1.0
         self.position_bias = self._array("position_bias.weight")
 

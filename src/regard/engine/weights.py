@@ -75,7 +75,7 @@ def _prepare(
 ) -> Iterator[tuple[str, Floats]]:
     """One weight at a time, so that a large model is never all in memory as float32."""
     config = checkpoint.config
-    last_layer_norm = f"layers.{config.decoder.layers - 1}.feed_forward_norm"
+    last_layer_norm = f"layers.{config.stacks['decoder'].layers - 1}.feed_forward_norm"
     last_norm = "decoder." + ("final_norm" if config.norm_place == "pre" else last_layer_norm)
     # Only the vocabulary projection reads the last norm's result, so scales for it cost nothing there.
     last_scale = np.full(config.width, config.output_scale, np.float32)

@@ -1,6 +1,7 @@
 """A model's folder, opened and checked."""
 
 import os
+from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
 
@@ -15,52 +16,60 @@ from regard.spec.generation import GenerationSettings, read_generation
 from regard.spec.hub import find_model
 from regard.spec.hub_client import DownloadProgress
 from regard.spec.languages import normalize_language
-from regard.spec.reading import brief, open_file
+from regard.spec.reading import brief, open_file, read_bytes
 from regard.spec.settings import Settings
-from regard.spec.tokenizer import Tokenizer, load_tokenizer
+from regard.spec.stored import Description, is_stored
+from regard.spec.task import TRANSLATION, Task
+from regard.spec.tokenizer import Tokenizer
+from regard.spec.tokenizer_portable import PLAIN, PortableTokenizer, load_kind
 from regard.spec.translation import (
     ANY,
     Direction,
     TranslationTask,
     describe,
+    is_translation,
     matching,
     task_directions,
     tokenizer_directions,
 )
 from regard.spec.vocabulary import language_tokens, read_vocabulary
-from regard.spec.weights import Weights
+from regard.spec.weights import PublishedWeights, Weights
 
 
 def open_checkpoint(model: str | os.PathLike[str], progress: DownloadProgress | None = None) -> "Checkpoint":
     """Open a folder, a hub name or `name@revision`. A model that is in the hub's cache needs no network."""
-    return Checkpoint(find_model(model, progress), os.fspath(model))
+    folder = find_model(model, progress).absolute()
+    if layout.CONFIG not in layout.list_files(folder):
+        raise RegardError(f"{folder}: not a model's folder: it has no {layout.CONFIG}")
+    settings = Settings.read(folder / layout.CONFIG)
+    return (_Stored if is_stored(settings) else _Published)(folder, os.fspath(model), settings)
 
 
-class Checkpoint:
+class Checkpoint(ABC):
     """Opening reads settings and headers only; tensors and the tokenizer are read on demand."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self.name = name
-        self.folder = folder = folder.absolute()
-        present = layout.list_files(folder)
-        if layout.CONFIG not in present:
-            raise RegardError(f"{folder}: not a model's folder: it has no {layout.CONFIG}")
-        self._settings = Settings.read(folder / layout.CONFIG)
-        self._family, declared = identify(self._settings)
-        self.family = self._family.name
+    family: str
+    generation: GenerationSettings | None
 
-        self._weights = Weights(folder / layout.choose_weights(folder, present), self._family, declared)
-        self.config = self._weights.config
+    def __init__(
+        self, folder: Path, name: str, weights: Weights, tokenizer_kind: str, tokenizer_files: layout.FileSet
+    ) -> None:
+        self.name, self.folder, self.config = name, folder, weights.config
+        self._weights, self._tokenizer_kind, self._tokenizer_files = weights, tokenizer_kind, tokenizer_files
         self.fingerprint = self._fingerprint()
-
-        self._tokenizer_files = layout.choose_tokenizer(folder, present, self._family.tokenizer_files)
-        for file in self._tokenizer_files:
+        self.has_tokenizer = bool(tokenizer_files)
+        for file in tokenizer_files:
             with open_file(folder / file):
                 pass  # opening refuses a dangling link and a Git LFS pointer
-        self._tokenizer_settings = Settings.read_optional(folder / layout.TOKENIZER_CONFIG)
 
-        self._generation_layers = self._read_generation_layers(present)
-        self.generation = self._generation(None)
+    @property
+    @abstractmethod
+    def tasks(self) -> tuple[Task, ...]:
+        """All that the model says it does."""
+
+    @property
+    @abstractmethod
+    def _directions(self) -> list[Direction]: ...
 
     def read(self, name: str) -> NDArray[np.float32]:
         """One of `config.weight_shapes()`, as a new contiguous array."""
@@ -68,13 +77,14 @@ class Checkpoint:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return load_tokenizer(
-            self.folder,
-            self._tokenizer_files,
-            self._tokenizer_settings,
-            self._family.tokenizer_class,
-            self.config.vocab_size,
-        )
+        if not self.has_tokenizer:
+            raise RegardError(f"{self.name} has no tokenizer; set the model's `tokenizer` and save it again")
+        return load_kind(self.folder, self._tokenizer_kind, self._tokenizer_files, self.config.vocab_size)
+
+    def portable_tokenizer(self) -> PortableTokenizer:
+        extras = [name for name in layout.TOKENIZER_EXTRAS if (self.folder / name).exists()]
+        files = {name: read_bytes(self.folder / name) for name in (*self._tokenizer_files, *extras)}
+        return PortableTokenizer(self._tokenizer_kind, files, self.tokenizer)
 
     @property
     def language_pairs(self) -> tuple[tuple[str, str], ...]:
@@ -88,42 +98,104 @@ class Checkpoint:
 
         A `prefix` replaces the model's own and allows any pair, since fine-tuning seldom updates a config.
         """
+        if len(stacks := list(self.config.stacks)) == 1:
+            raise RegardError(
+                f"{self.name} is {stacks[0]}-only, and translating takes an encoder and a decoder; "
+                "name another model with -m"
+            )
         found = matching(self._directions, source, target)
         source, target = (None if code is None else normalize_language(code) for code in (source, target))
         if len(found) != 1 and prefix is None:
             raise self._refusal(source, target, ambiguous=bool(found))
         direction = found[0] if len(found) == 1 else Direction(ANY, ANY)
+        if (generation := direction.generation or self.generation) is None:
+            raise RegardError(
+                f"{self.name} has no start and end tokens; set the model's `generation` and save it again"
+            )
         return TranslationTask(
             source=source or (None if direction.source == ANY else direction.source),
             target=target or (None if direction.target == ANY else direction.target),
             prefix=direction.prefix if prefix is None else prefix,
-            generation=self._generation(direction.settings),
+            generation=generation,
         )
-
-    @cached_property
-    def _directions(self) -> list[Direction]:
-        tasks = self._settings.section("task_specific_params")
-        if tasks.values or self._family.standard_tasks:
-            return task_directions(
-                tasks if tasks.values else Settings(tasks.path, self._family.standard_tasks)
-            )
-        tokens = []
-        if self._tokenizer_files == layout.MARIAN_PIECES:
-            tokens = language_tokens(read_vocabulary(self.folder / self._tokenizer_files[0]))
-        return tokenizer_directions(self._tokenizer_settings, tokens)
 
     def _refusal(self, source: str | None, target: str | None, *, ambiguous: bool) -> RegardError:
         if not self._directions:
-            tasks = brief(", ".join(self._settings.section("task_specific_params").values))
+            tasks = brief(", ".join(task.name for task in self.tasks))
             return RegardError(f"{self.name} is not a translation model (it does {tasks}); name one with -m")
         able = describe(self._directions)
         if ambiguous:
             return RegardError(f"{self.name} translates {able}; choose a pair with --from and --to")
         asked = " ".join(f"{word} {code}" for word, code in (("from", source), ("to", target)) if code)
         remedy = "name another model with -m"
-        if self.family == "t5":
+        if self._tokenizer_kind == "t5":
             remedy += ", or give --prefix if this one was trained for the pair"
         return RegardError(f"{self.name} cannot translate {asked}, only {able}; {remedy}")
+
+    def _fingerprint(self) -> str:
+        files = [(path.resolve(), path.stat()) for path in self._weights.files]
+        facts = self.config, [(str(path), status.st_size, status.st_mtime_ns) for path, status in files]
+        return xxhash.xxh3_128_hexdigest(ascii(facts).encode())
+
+
+class _Stored(Checkpoint):
+    """In regard's own format."""
+
+    family = "regard"
+
+    def __init__(self, folder: Path, name: str, settings: Settings) -> None:
+        description = Description.read(settings)
+        weights, tokenizer = Weights(folder / layout.SAFETENSORS, description.model), description.tokenizer
+        kind, files = (tokenizer.kind, tokenizer.files) if tokenizer else (PLAIN, ())
+        super().__init__(folder, name, weights, kind, files)
+        self.generation, self._tasks = description.generation, tuple(description.tasks)
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        return self._tasks
+
+    @property
+    def _directions(self) -> list[Direction]:
+        # Like a published model, one that declares nothing may be asked for any pair.
+        return [Direction.from_task(task) for task in self.tasks or [Task()] if task.name == TRANSLATION]
+
+
+class _Published(Checkpoint):
+    """As transformers saves it."""
+
+    def __init__(self, folder: Path, name: str, settings: Settings) -> None:
+        present = layout.list_files(folder)
+        family, declared = identify(settings)
+        weights = PublishedWeights(folder / layout.choose_weights(folder, present), declared, family)
+        tokenizer_files = layout.choose_tokenizer(folder, present, family.tokenizer_files)
+        super().__init__(folder, name, weights, family.name, tokenizer_files)
+        self._settings, self._family, self.family = settings, family, family.name
+        self._tokenizer_settings = Settings.read_optional(folder / layout.TOKENIZER_CONFIG)
+        self._generation_layers = self._read_generation_layers(present)
+        self.generation = self._generation()
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        declared = self._settings.section("task_specific_params")
+        others = {name: declared.section(name) for name in declared.values if not is_translation(name)}
+        return (
+            *(direction.as_task() for direction in self._directions),
+            *(
+                Task(name=name, prefix=task.text("prefix", ""), generation=self._generation(task))
+                for name, task in others.items()
+            ),
+        )
+
+    @cached_property
+    def _directions(self) -> list[Direction]:
+        tasks = self._settings.section("task_specific_params")
+        if tasks.values or self._family.standard_tasks:
+            tasks = tasks if tasks.values else Settings(tasks.path, self._family.standard_tasks)
+            return task_directions(tasks, self._generation)
+        tokens = []
+        if self._tokenizer_files == layout.MARIAN_PIECES:
+            tokens = language_tokens(read_vocabulary(self.folder / self._tokenizer_files[0]))
+        return tokenizer_directions(self._tokenizer_settings, tokens)
 
     def _read_generation_layers(self, present: set[str]) -> list[Settings]:
         """generation_config.json replaces config.json, except for the tokens that every search needs."""
@@ -136,11 +208,5 @@ class Checkpoint:
             ]
         return [*layers, Settings(self._settings.path, self._family.generation_defaults)]
 
-    def _generation(self, task: Settings | None) -> GenerationSettings:
-        layers = self._generation_layers if task is None else [task, *self._generation_layers]
-        return read_generation(layers, self.config.vocab_size)
-
-    def _fingerprint(self) -> str:
-        files = [(path.resolve(), path.stat()) for path in self._weights.files]
-        facts = self.config, [(str(path), status.st_size, status.st_mtime_ns) for path, status in files]
-        return xxhash.xxh3_128_hexdigest(ascii(facts).encode())
+    def _generation(self, *task: Settings) -> GenerationSettings:
+        return read_generation([*task, *self._generation_layers], self.config.vocab_size)

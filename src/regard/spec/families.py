@@ -7,7 +7,7 @@ from typing import Any
 
 from regard.errors import RegardError
 from regard.spec import layout
-from regard.spec.config import Activation, StackConfig, TransformerConfig
+from regard.spec.config import MAX_ABSOLUTE_POSITIONS, MAX_LAYERS, Activation, StackConfig, TransformerConfig
 from regard.spec.reading import brief
 from regard.spec.settings import Settings
 
@@ -40,18 +40,17 @@ _ACTIVATIONS: dict[str, Activation] = {
     "silu": "silu",
     "swish": "silu",
 }
-_MAX_LAYERS = 1024
 
 
 def _t5_config(settings: Settings) -> TransformerConfig:
     width = settings.integer("d_model", 512)
     encoder = StackConfig(
-        layers=settings.integer("num_layers", 6, most=_MAX_LAYERS),
+        layers=settings.integer("num_layers", 6, most=MAX_LAYERS),
         heads=settings.integer("num_heads", 8),
         head_width=settings.integer("d_kv", 64),
         feed_forward=settings.integer("d_ff", 2048),
     )
-    decoder_layers = settings.integer("num_decoder_layers", encoder.layers, most=_MAX_LAYERS)
+    decoder_layers = settings.integer("num_decoder_layers", encoder.layers, most=MAX_LAYERS)
     # "gated-gelu" has always meant the tanh form.
     blocks = {prefix + name: (bool(prefix), name) for prefix in ("", "gated-") for name in _ACTIVATIONS}
     gated, activation = settings.choice(
@@ -59,6 +58,7 @@ def _t5_config(settings: Settings) -> TransformerConfig:
     )
     buckets = settings.integer("relative_attention_num_buckets", 32, least=4)
     tied = settings.flag("tie_word_embeddings", True)
+    dropout = settings.number("dropout_rate", 0.1, least=0, most=1)
     return TransformerConfig(
         vocab_size=settings.integer("vocab_size", 32128),
         width=width,
@@ -77,6 +77,9 @@ def _t5_config(settings: Settings) -> TransformerConfig:
         scale_scores=False,
         output_scale=width**-0.5 if settings.flag("scale_decoder_outputs", tied) else 1.0,
         tied_output=tied,
+        dropout=dropout,
+        attention_dropout=dropout,
+        feed_forward_dropout=dropout,
     )
 
 
@@ -102,7 +105,7 @@ def _bart_stack(settings: Settings, stack: str, width: int) -> StackConfig:
     if width % heads:
         raise settings.invalid(f"{stack}_attention_heads", f"a divisor of d_model ({width})")
     return StackConfig(
-        layers=settings.integer(f"{stack}_layers", 12, most=_MAX_LAYERS),
+        layers=settings.integer(f"{stack}_layers", 12, most=MAX_LAYERS),
         heads=heads,
         head_width=width // heads,
         feed_forward=settings.integer(f"{stack}_ffn_dim", 4096),
@@ -118,11 +121,14 @@ def _post_norm_config(settings: Settings, default_vocab_size: int) -> Transforme
         width=width,
         encoder=_bart_stack(settings, "encoder", width),
         decoder=_bart_stack(settings, "decoder", width),
-        max_positions=settings.integer("max_position_embeddings", 1024, least=4, most=2**17),
+        max_positions=settings.integer("max_position_embeddings", 1024, least=4, most=MAX_ABSOLUTE_POSITIONS),
         activation=settings.choice("activation_function", _ACTIVATIONS, "gelu"),
         embedding_scale=math.sqrt(width) if settings.flag("scale_embedding", False) else 1.0,
         tied_output=settings.flag("tie_word_embeddings", True),
         output_bias=True,
+        dropout=settings.number("dropout", 0.1, least=0, most=1),
+        attention_dropout=settings.number("attention_dropout", 0, least=0, most=1),
+        feed_forward_dropout=settings.number("activation_dropout", 0, least=0, most=1),
     )
 
 

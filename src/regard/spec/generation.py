@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from regard.errors import RegardError
+from regard.spec.fields import Fields, is_whole
 from regard.spec.settings import Settings
 
 # Settings that change the result in transformers but not here, each with the value that does nothing.
@@ -28,7 +30,7 @@ _NOT_APPLIED: dict[str, object] = {
 
 @dataclass(frozen=True, kw_only=True)
 class GenerationSettings:
-    """Lengths count new tokens, so not the start token."""
+    """Lengths count new tokens, so not the start token. Stored models hold these fields by name."""
 
     start_token: int
     end_tokens: tuple[int, ...]
@@ -40,7 +42,37 @@ class GenerationSettings:
     early_stopping: bool | Literal["never"] = False
     no_repeat_ngram: int = 0
     renormalize: bool = False
-    ignored: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # what a published checkpoint asks for, and search does not do
+
+    def __post_init__(self) -> None:
+        check = Fields(self)
+        check.whole("start_token", least=0)
+        for name in ("forced_first", "forced_last"):
+            check.whole(name, least=0, optional=True)
+        for name in ("min_tokens", "no_repeat_ngram"):
+            check.whole(name, least=0, most=2**31 - 1)
+        check.number("length_penalty", -100, 100)
+        check.flags("renormalize")
+        if self.early_stopping != "never":
+            check.typed("early_stopping", bool, 'true, false or "never"')
+        if not _are_tokens(self.end_tokens):
+            raise check.invalid("end_tokens", "a list of one or more token ids")
+        if not isinstance(self.banned, list | tuple) or not all(map(_are_tokens, self.banned)):
+            raise check.invalid("banned", "a list of lists of token ids")
+        if not isinstance(self.ignored, list | tuple) or not all(isinstance(n, str) for n in self.ignored):
+            raise check.invalid("ignored", "a list of names")
+        check.set("end_tokens", tuple(map(int, self.end_tokens)))
+        check.set("banned", tuple(tuple(map(int, ids)) for ids in self.banned))
+        check.set("ignored", tuple(self.ignored))
+
+    def require_below(self, vocab_size: int) -> None:
+        single = (self.start_token, self.forced_first or 0, self.forced_last or 0)
+        if (largest := max(*single, *self.end_tokens, *map(max, self.banned))) >= vocab_size:
+            raise RegardError(f"it names the token {largest}, but the model has only {vocab_size}")
+
+
+def _are_tokens(ids: object) -> bool:
+    return isinstance(ids, list | tuple) and bool(ids) and all(is_whole(n) and n >= 0 for n in ids)
 
 
 def read_generation(layers: Sequence[Settings], vocab_size: int) -> GenerationSettings:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from regard.errors import RegardError, SystemFailureError
 from regard.spec import layout
-from regard.spec.families import identify
 from regard.spec.hub_cache import HubModel
 from regard.spec.hub_client import HOW_TO_NAME, DownloadProgress, fetch_file, list_repository, requesting
 from regard.spec.reading import brief
 from regard.spec.settings import Settings
+from regard.spec.stored import tokenizer_alternatives
 
 
 def find_model(model: str | os.PathLike[str], progress: DownloadProgress | None) -> Path:
@@ -72,8 +72,7 @@ def _fetch(model: HubModel, progress: DownloadProgress | None) -> tuple[Path, li
     fetch(layout.CONFIG)
     # Errors name the model, which says more than a path in the cache.
     config = Settings(Path(str(model), layout.CONFIG), Settings.read(folder / layout.CONFIG).values)
-    family, _ = identify(config)
-    tokenizer = layout.choose_tokenizer(model, sizes, family.tokenizer_files)
+    tokenizer = layout.choose_tokenizer(model, sizes, tokenizer_alternatives(config))
     weights = layout.choose_weights(model, sizes)
     # spiece.model, even beside tokenizer.json, makes for a faster tokenizer.
     extras = [name for name in (*layout.OPTIONAL, *layout.T5_PIECES) if name in sizes]

@@ -8,8 +8,8 @@ from typing import Self
 
 from regard.errors import RegardError
 from regard.spec import layout
-from regard.spec.families import identify
 from regard.spec.settings import Settings
+from regard.spec.stored import tokenizer_alternatives
 
 _WORD = r"\w(?:[\w.-]*\w)?"
 _NAME = re.compile(rf"((?:{_WORD}/)?{_WORD})(?:@({_WORD}(?:/{_WORD})*))?", re.ASCII)
@@ -63,8 +63,8 @@ class HubModel:
         folder = self.snapshot(commit)
         present = {path.name for path in folder.iterdir() if path.exists()}
         try:
-            family, _ = identify(Settings.read(folder / layout.CONFIG))
-            layout.choose_tokenizer(folder, present, family.tokenizer_files)
+            config = Settings.read(folder / layout.CONFIG)
+            layout.choose_tokenizer(folder, present, tokenizer_alternatives(config))
             needed = set(layout.shard_names(folder / layout.choose_weights(folder, present)))
             # Other programs fetch in any order, but may leave a list of the repository's files.
             listing = Settings.read_optional(self.cache / "trees" / f"{commit}.json").section("files")

@@ -13,10 +13,11 @@ GENERATION_CONFIG = "generation_config.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 ADDED_TOKENS = "added_tokens.json"
 OPTIONAL = (GENERATION_CONFIG, TOKENIZER_CONFIG, ADDED_TOKENS)
+SAFETENSORS = "model.safetensors"
 
 # Each list of alternatives is in order of preference.
 WEIGHTS = (
-    "model.safetensors",
+    SAFETENSORS,
     "model.safetensors.index.json",
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
@@ -25,6 +26,9 @@ TOKENIZER_JSON = ("tokenizer.json",)
 T5_PIECES = ("spiece.model",)
 BYTE_PAIRS = ("vocab.json", "merges.txt")
 MARIAN_PIECES = ("vocab.json", "source.spm", "target.spm")
+# What a tokenizer reads beside its own set of files, if it is there. spiece.model makes T5's faster.
+TOKENIZER_EXTRAS = (TOKENIZER_CONFIG, ADDED_TOKENS, *T5_PIECES)
+TOKENIZER_FILES = frozenset((*TOKENIZER_JSON, *BYTE_PAIRS, *MARIAN_PIECES, *TOKENIZER_EXTRAS))
 
 FileSet = tuple[str, ...]
 
@@ -37,7 +41,7 @@ def list_files(folder: Path) -> set[str]:
 
 
 def is_model_file(name: str) -> bool:
-    known = (CONFIG, *OPTIONAL, *WEIGHTS, *TOKENIZER_JSON, *T5_PIECES, *BYTE_PAIRS, *MARIAN_PIECES)
+    known = (CONFIG, GENERATION_CONFIG, *WEIGHTS, *TOKENIZER_FILES)
     return name in known or re.fullmatch(r".+-\d+-of-\d+\.(safetensors|bin)", name) is not None
 
 

@@ -61,22 +61,29 @@ class _CheckedTokenizer:
 
 
 def load_tokenizer(
-    folder: Path, files: layout.FileSet, settings: Settings, default_class: str, vocab_size: int
+    folder: Path, files: layout.FileSet, default_class: str, vocab_size: int | None
 ) -> Tokenizer:
+    """With a `vocab_size`, the tokenizer must fit a model that has so many tokens."""
+    settings = Settings.read_optional(folder / layout.TOKENIZER_CONFIG)
     backend = _load_backend(folder, files, settings, default_class)
+    if vocab_size is not None:
+        _check_size(folder / files[0], backend, vocab_size)
+    join_punctuation = settings.flag("clean_up_tokenization_spaces", False) and not backend.keeps_spaces
+    return _CheckedTokenizer(backend, join_punctuation=join_punctuation)
+
+
+def _check_size(path: Path, backend: _Backend, vocab_size: int) -> None:
     if backend.largest_id >= vocab_size:
         raise RegardError(
-            f"{folder / files[0]}: it has ids up to {backend.largest_id}, but the model has only "
+            f"{path}: it has ids up to {backend.largest_id}, but the model has only "
             f"{vocab_size} tokens; the tokenizer does not match {layout.CONFIG}"
         )
     # Vocabularies are padded and have spare ids, but not on this scale.
     if vocab_size - (count := backend.largest_id + 1) > max(count, 4096):
         raise RegardError(
-            f"{folder / files[0]}: it has only {count} tokens, but the model has {vocab_size}; "
+            f"{path}: it has only {count} tokens, but the model has {vocab_size}; "
             f"the tokenizer does not match {layout.CONFIG}"
         )
-    join_punctuation = settings.flag("clean_up_tokenization_spaces", False) and not backend.keeps_spaces
-    return _CheckedTokenizer(backend, join_punctuation=join_punctuation)
 
 
 def _load_backend(folder: Path, files: layout.FileSet, settings: Settings, default_class: str) -> _Backend:

@@ -1,7 +1,7 @@
 """Which language pairs a model translates, and how each is asked of it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from regard.errors import RegardError
@@ -9,6 +9,7 @@ from regard.spec.generation import GenerationSettings
 from regard.spec.languages import normalize_language, parse_language, single_language
 from regard.spec.reading import brief
 from regard.spec.settings import Settings
+from regard.spec.task import TRANSLATION, Task
 
 ANY = "*"  # stands for a language that the model does not declare
 
@@ -32,7 +33,21 @@ class Direction:
     target: str
     prefix: str = ""
     variant: frozenset[str] = frozenset()  # the target's script or region
-    settings: Settings | None = None  # outrank the checkpoint's general ones
+    generation: GenerationSettings | None = None  # in place of the checkpoint's general settings
+
+    @classmethod
+    def from_task(cls, task: Task) -> "Direction":
+        (source, _), (target, variant) = _parse(task.source), _parse(task.target)
+        return cls(source, target, task.prefix, variant, task.generation)
+
+    def as_task(self) -> Task:
+        return Task(
+            name=TRANSLATION,
+            source=None if self.source == ANY else self.source,
+            target=None if self.target == ANY else "-".join([self.target, *sorted(self.variant)]),
+            prefix=self.prefix,
+            generation=self.generation,
+        )
 
 
 def default_translation_model(source: str, target: str) -> str:
@@ -44,14 +59,19 @@ def default_translation_model(source: str, target: str) -> str:
     return f"Helsinki-NLP/opus-mt-{source}-{target}"
 
 
-def task_directions(tasks: Settings) -> list[Direction]:
+def is_translation(task_name: str) -> bool:
+    """For a name among a config's task_specific_params."""
+    return _TASK_NAME.fullmatch(task_name) is not None
+
+
+def task_directions(tasks: Settings, generation: Callable[[Settings], GenerationSettings]) -> list[Direction]:
     """The directions among a config's task_specific_params."""
     directions = []
     for name in tasks.values:
         if match := _TASK_NAME.fullmatch(name):
             (source, _), (target, variant) = _parse(match[1]), _parse(match[2])
             task = tasks.section(name)
-            directions.append(Direction(source, target, task.text("prefix", ""), variant, task))
+            directions.append(Direction(source, target, task.text("prefix", ""), variant, generation(task)))
     return directions
 
 

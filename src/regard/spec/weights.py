@@ -19,21 +19,14 @@ _LAYER_NUMBER = re.compile(r"\d+")
 
 
 class Weights:
-    """Checks names, shapes and types when it is built, and values when they are read."""
+    """Tensors under regard's own names. Names, shapes and types are checked at once, and values when read."""
 
-    def __init__(self, path: Path, family: Family, config: TransformerConfig) -> None:
+    def __init__(self, path: Path, config: TransformerConfig) -> None:
         self.files = [path.with_name(name) for name in layout.shard_names(path)]
-        self._path, self._family = path, family
+        self._path = path
         self._stored = _index(self.files, safetensors="safetensors" in path.name)
-        self._embeddings = [name for name in family.embeddings if name in self._stored]
-        if not self._embeddings and config.tied_output and family.output in self._stored:
-            self._embeddings = [family.output]
-        # Flan-T5 has its own output matrix even where its config says that it is tied.
-        output = self._stored.get(family.output)
-        if output is not None:
-            config = replace(config, tied_output=output in map(self._stored.get, self._embeddings))
-        self.config = config
-        self._shapes = config.weight_shapes()
+        self.config = self._corrected(config)
+        self._shapes = self.config.weight_shapes()
         self._names = self._stored_names()
         for name, stored_names in self._names.items():
             for stored_name in stored_names:
@@ -51,12 +44,66 @@ class Weights:
         for copy in copies:
             if self._stored[copy] != tensor and not np.array_equal(self._stored[copy].read(), values):
                 raise RegardError(f"{self._path}: {copy} differs from {first}; they must be one matrix")
+        return values
+
+    def _corrected(self, config: TransformerConfig) -> TransformerConfig:
+        return config
+
+    def _stored_names(self) -> dict[str, list[str]]:
+        """For each of our weights, every tensor that holds it: none for a bias that is zero."""
+        return {name: [name] for name in self._shapes}
+
+    def _stored_shape(self, name: str) -> Shape:
+        return self._shapes[name]
+
+    def _spare_names(self) -> set[str]:
+        return set()
+
+    def _check(self, name: str, shape: Shape) -> None:
+        tensor = self._stored.get(name)
+        if tensor is None:
+            raise _mismatch(self._path, f"the tensor {name} is missing")
+        if tensor.dtype not in FLOAT_TYPES:
+            raise RegardError(
+                f"{tensor.path}: {name} is stored as {brief(tensor.dtype)}; "
+                f"the supported types are {', '.join(FLOAT_TYPES)}"
+            )
+        if tensor.shape != shape:
+            raise _mismatch(tensor.path, f"{name} has the shape {brief(tensor.shape)}, not {shape}")
+
+    def _check_nothing_is_left(self) -> None:
+        known = self._spare_names().union(*self._names.values())
+        if left := sorted(self._stored.keys() - known):
+            others = f" and {len(left) - 1} more" if left[1:] else ""
+            raise _mismatch(
+                self._stored[left[0]].path, f"the model has no place for {brief(left[0])}{others}"
+            )
+
+
+class PublishedWeights(Weights):
+    """Tensors under a published family's names, and in its shapes."""
+
+    def __init__(self, path: Path, config: TransformerConfig, family: Family) -> None:
+        self._family = family
+        super().__init__(path, config)
+
+    def read(self, name: str) -> NDArray[np.float32]:
+        values = super().read(name)
         if name.endswith(".positions.weight"):
             values = values[self._family.position_offset :]
         return values.reshape(self._shapes[name])
 
+    def _corrected(self, config: TransformerConfig) -> TransformerConfig:
+        family = self._family
+        self._embeddings = [name for name in family.embeddings if name in self._stored]
+        if not self._embeddings and config.tied_output and family.output in self._stored:
+            self._embeddings = [family.output]
+        # Flan-T5 has its own output matrix even where its config says that it is tied.
+        if (output := self._stored.get(family.output)) is not None:
+            return replace(config, tied_output=output in map(self._stored.get, self._embeddings))
+        return config
+
     def _stored_names(self) -> dict[str, list[str]]:
-        """For each of our weights, every tensor that holds it: none for a bias that is zero."""
         family = self._family
         modules = family.modules(self.config)
         special = {
@@ -77,25 +124,8 @@ class Weights:
             return (shape[0] + self._family.position_offset, *shape[1:])
         return (1, *shape) if name == "output.bias" else shape
 
-    def _check(self, name: str, shape: Shape) -> None:
-        tensor = self._stored.get(name)
-        if tensor is None:
-            raise _mismatch(self._path, f"the tensor {name} is missing")
-        if tensor.dtype not in FLOAT_TYPES:
-            raise RegardError(
-                f"{tensor.path}: {name} is stored as {brief(tensor.dtype)}; "
-                f"the supported types are {', '.join(FLOAT_TYPES)}"
-            )
-        if tensor.shape != shape:
-            raise _mismatch(tensor.path, f"{name} has the shape {brief(tensor.shape)}, not {shape}")
-
-    def _check_nothing_is_left(self) -> None:
-        known = {self._family.output, *self._family.unused}.union(*self._names.values())
-        if left := sorted(self._stored.keys() - known):
-            others = f" and {len(left) - 1} more" if left[1:] else ""
-            raise _mismatch(
-                self._stored[left[0]].path, f"the model has no place for {brief(left[0])}{others}"
-            )
+    def _spare_names(self) -> set[str]:
+        return {self._family.output, *self._family.unused}
 
 
 def _index(files: list[Path], *, safetensors: bool) -> dict[str, StoredTensor]:

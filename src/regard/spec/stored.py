@@ -1,0 +1,128 @@
+"""config.json of regard's own format, which docs/transformer.md defines.
+
+Every release opens format 1. A later one may add a key, an architecture or a kind of tokenizer, as long as a
+file without it means what it did. Anything unknown is refused, so no release runs a model wrongly.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any, Self, TypeVar
+
+from regard.errors import RegardError
+from regard.spec import layout
+from regard.spec.config import StackConfig, TransformerConfig
+from regard.spec.families import identify
+from regard.spec.fields import Fields, build, refuse_unknown
+from regard.spec.generation import GenerationSettings
+from regard.spec.reading import brief
+from regard.spec.settings import Settings
+from regard.spec.task import Task
+from regard.spec.tokenizer_portable import KINDS, main_files
+
+FORMAT = 1
+_FORMAT_KEY = "regard_format"
+_ARCHITECTURES = {"transformer": TransformerConfig}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredTokenizer:
+    kind: str
+    files: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        check = Fields(self)
+        check.choice("kind", KINDS)
+        known = sorted(layout.TOKENIZER_FILES)
+        if not isinstance(self.files, list | tuple) or not all(name in known for name in self.files):
+            raise check.invalid("files", f"a list of names among {', '.join(known)}")
+        check.set("files", tuple(self.files))
+        main_files("files", self.kind, self.files)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """All that config.json says of a stored model."""
+
+    model: TransformerConfig
+    tokenizer: StoredTokenizer | None = None
+    generation: GenerationSettings | None = None
+    tasks: Sequence[Task] = ()
+
+    def __post_init__(self) -> None:
+        check = Fields(self)
+        check.typed("generation", GenerationSettings | None, "GenerationSettings or None")
+        if not isinstance(self.tasks, list | tuple) or not all(isinstance(t, Task) for t in self.tasks):
+            raise check.invalid("tasks", "a list of Task")
+        check.set("tasks", tuple(self.tasks))
+        for generation in (self.generation, *(task.generation for task in self.tasks)):
+            if generation is not None:
+                with _within("generation"):
+                    generation.require_below(self.model.vocab_size)
+
+    @classmethod
+    def read(cls, settings: Settings) -> Self:
+        if (number := settings.integer(_FORMAT_KEY, most=2**31)) > FORMAT:
+            raise RegardError(
+                f"{settings.path}: the model is stored in format {number}, and this regard reads only "
+                f"up to {FORMAT}; upgrade regard"
+            )
+        architecture = settings.choice("architecture", _ARCHITECTURES)
+        values, tasks = settings.values, settings.items("tasks")
+        with _within(str(settings.path)):
+            refuse_unknown(values, (_FORMAT_KEY, "architecture", "model", "tokenizer", "generation", "tasks"))
+            stack, generation = _optional(StackConfig), _optional(GenerationSettings)
+            return cls(
+                model=_read(architecture, "model", values.get("model"), encoder=stack, decoder=stack),
+                tokenizer=_optional(StoredTokenizer)("tokenizer", values.get("tokenizer")),
+                generation=generation("generation", values.get("generation")),
+                tasks=tuple(
+                    _read(Task, f"tasks[{index}]", task, generation=generation)
+                    for index, task in enumerate(tasks)
+                ),
+            )
+
+    def to_json(self) -> bytes:
+        (architecture,) = (name for name, kind in _ARCHITECTURES.items() if isinstance(self.model, kind))
+        content = {_FORMAT_KEY: FORMAT, "architecture": architecture, **asdict(self)}
+        return f"{json.dumps(content, indent=2)}\n".encode()
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return layout.CONFIG, layout.SAFETENSORS, *(self.tokenizer.files if self.tokenizer else ())
+
+
+def is_stored(settings: Settings) -> bool:
+    return _FORMAT_KEY in settings.values
+
+
+def tokenizer_alternatives(settings: Settings) -> tuple[layout.FileSet, ...]:
+    """The sets of files that can serve the model, stored or published, that a config.json describes."""
+    if not is_stored(settings):
+        return identify(settings)[0].tokenizer_files
+    tokenizer = Description.read(settings).tokenizer
+    return (tokenizer.files if tokenizer else (),)
+
+
+def _read(kind: type[T], key: str, values: object, **parts: Callable[[str, object], Any]) -> T:
+    """`parts` reads the fields that are objects themselves."""
+    if not isinstance(values, Mapping):
+        found = "missing" if values is None else brief(json.dumps(values), 60)
+        raise RegardError(f"{key} is {found}; expected an object")
+    with _within(key):
+        return build(kind, {name: parts[name](name, v) if name in parts else v for name, v in values.items()})
+
+
+def _optional(kind: type[T]) -> Callable[[str, object], T | None]:
+    return lambda key, values: None if values is None else _read(kind, key, values)
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except RegardError as error:
+        raise RegardError(f"{place}: {error}") from None

@@ -1,0 +1,82 @@
+"""A tokenizer that travels with a model in memory, and no longer needs the folder that it came from."""
+
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from regard.errors import RegardError
+from regard.spec import layout
+from regard.spec.families import FAMILIES
+from regard.spec.tokenizer import Tokenizer, load_tokenizer
+
+# How a tokenizer's files are read: as a published family reads them, or tokenizer.json just as it is.
+PLAIN = "plain"
+KINDS: dict[str, tuple[tuple[layout.FileSet, ...], str]] = {
+    PLAIN: ((layout.TOKENIZER_JSON,), ""),
+    **{name: (family.tokenizer_files, family.tokenizer_class) for name, family in FAMILIES.items()},
+}
+
+
+def main_files(place: object, kind: str, present: Collection[str]) -> layout.FileSet:
+    return layout.choose_tokenizer(place, present, KINDS[kind][0])
+
+
+def load_kind(folder: Path, kind: str, present: Collection[str], vocab_size: int | None) -> Tokenizer:
+    return load_tokenizer(folder, main_files(folder, kind, present), KINDS[kind][1], vocab_size)
+
+
+class PortableTokenizer:
+    """A `Tokenizer` with the bytes of its files, so it can be saved, copied and pickled."""
+
+    def __init__(self, kind: str, files: Mapping[str, bytes], loaded: Tokenizer | None = None) -> None:
+        self.kind, self.files, self._loaded = kind, dict(files), loaded
+
+    @classmethod
+    def of(cls, tokenizer: object) -> "PortableTokenizer":
+        if isinstance(tokenizer, PortableTokenizer):
+            return tokenizer
+        import tokenizers
+
+        if not isinstance(tokenizer, tokenizers.Tokenizer):
+            raise RegardError(
+                "tokenizer must be a tokenizers.Tokenizer, or that of a model from nn.load, "
+                f"not {type(tokenizer).__name__}"
+            )
+        return cls(PLAIN, {layout.TOKENIZER_JSON[0]: tokenizer.to_str().encode()})
+
+    @property
+    def unknown_id(self) -> int | None:
+        return self._tokenizer().unknown_id
+
+    def encode(self, text: str) -> list[int]:
+        if not isinstance(text, str):
+            raise RegardError(f"text must be a string, not {type(text).__name__}")
+        return self._tokenizer().encode(text)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        try:
+            numbers = [int(token) for token in ids]
+        except (TypeError, ValueError, RuntimeError):
+            numbers = None
+        if numbers is None or not all(0 <= token < 2**31 for token in numbers):
+            raise RegardError("ids must be one sequence of token ids, none of them negative")
+        return self._tokenizer().decode(numbers)
+
+    def unknown_text(self, text: str) -> list[str]:
+        return self._tokenizer().unknown_text(text)
+
+    def write(self, folder: Path) -> None:
+        for name, content in self.files.items():
+            (folder / name).write_bytes(content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The libraries' own pickles lose the setting that keeps control tokens in a text as text."""
+        return PortableTokenizer, (self.kind, self.files)
+
+    def _tokenizer(self) -> Tokenizer:
+        if self._loaded is None:
+            with tempfile.TemporaryDirectory() as folder:
+                self.write(Path(folder))
+                self._loaded = load_kind(Path(folder), self.kind, self.files, None)
+        return self._loaded
