@@ -21,17 +21,21 @@ _MASKS = ("allow", "bias", "causal", "window", "key_lengths", "packed", "packed_
 def call(function: AttentionFunction, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
     """Pass the options that have an effect, in a form that the function takes. None is ever left out."""
     options = {name: value for name, value in options.items() if not _is_idle(name, value)}
-    names = _parameters(function)
+    names, blind = _parameters(function), None
     if names is not None:
         k, v = per_query_head(k, q), per_query_head(v, q)
         if "scale" in options and "scale" not in names:
             q = q * (options.pop("scale") * math.sqrt(q.shape[3]))
         if "bias" in names and any(name in options and name not in names for name in _MASKS):
-            options["bias"] = _as_bias(q, k, {name: options.pop(name, None) for name in _MASKS})
+            bias = _as_bias(q, k, {name: options.pop(name, None) for name in _MASKS})
+            # The function need not know that the softmax of nothing is NaN.
+            blind = bias.isneginf().all(-1, keepdim=True)
+            options["bias"] = bias.masked_fill(blind, 0)
         if refused := [name for name in options if name not in names]:
             remedy = "`bias`, in which all masks then arrive" if refused[0] in _MASKS else f"`{refused[0]}`"
             raise RegardError(
-                f"the attention function must apply {refused[0]}: give it the parameter {remedy}, or **options"
+                f"the attention function must apply {refused[0]}: "
+                f"give it **options, or the parameter {remedy}"
             )
     result = function(q, k, v, **options)
     if not isinstance(result, Tensor) or result.shape != (*q.shape[:3], v.shape[3]):
@@ -39,7 +43,7 @@ def call(function: AttentionFunction, q: Tensor, k: Tensor, v: Tensor, options: 
         raise RegardError(
             f"the attention function must return a tensor {(*q.shape[:3], v.shape[3])}, not {found}"
         )
-    return result
+    return result if blind is None else result.masked_fill(blind, 0)
 
 
 def weights(function: AttentionFunction, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:

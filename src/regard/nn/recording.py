@@ -4,7 +4,6 @@ weights that can be recorded."""
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor
 from regard.errors import RegardError
 from regard.nn import core, custom
 from regard.nn.custom import AttentionFunction
+from regard.spec.fields import is_whole
 
 
 class AttentionLayer(torch.nn.Module):
@@ -105,6 +105,6 @@ def _checked_heads(layers: dict[str, AttentionLayer], name: str, numbers: Iterab
     given = numbers.tolist() if isinstance(numbers, Tensor) else numbers
     if isinstance(given, Iterable):
         given = list(given)
-        if all(isinstance(n, Integral) and not isinstance(n, bool) and 0 <= n < count for n in given):
+        if all(is_whole(n) and 0 <= n < count for n in given):
             return tuple(map(int, given))
     raise RegardError(f"heads[{name!r}] must be a list of numbers from 0 to {count - 1}, not {given!r}")

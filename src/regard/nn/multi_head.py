@@ -1,0 +1,202 @@
+"""Multi-head attention (Vaswani et al. 2017)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from regard.errors import RegardError
+from regard.nn.blocks import Projection
+from regard.nn.cache import KVCache, Memory, Past
+from regard.nn.checks import require_like, require_share, require_size, require_states
+from regard.nn.core.arguments import Lengths
+from regard.nn.custom import AttentionFunction
+from regard.nn.lengths import alike, longest_of, packed_lengths, padded_lengths, positions_of
+from regard.nn.positions import RotaryPositions
+from regard.nn.recording import AttentionLayer
+from regard.spec.fields import is_number
+
+
+class MultiHeadAttention(AttentionLayer):
+    """output(attention(query x, key memory, value memory)), in H heads side by side.
+
+    Args:
+        width: E, of x and of the result.
+        heads: H.
+        key_value_heads: G, a divisor of H. With fewer than H, query heads share keys and values in groups.
+        head_width: D, by default E / H.
+        memory_width: That of the memory in cross-attention, by default E.
+        biases: Whether the four projections have them.
+        dropout: On the attention weights, while training.
+        scale: Of the scores, by default 1/√D.
+        rotary: Turns the queries and keys of self-attention by their positions.
+        attention: A function in place of `nn.attention`; see `AttentionLayer`.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        *,
+        key_value_heads: int | None = None,
+        head_width: int | None = None,
+        memory_width: int | None = None,
+        biases: bool = True,
+        dropout: float = 0.0,
+        scale: float | None = None,
+        rotary: RotaryPositions | None = None,
+        attention: AttentionFunction | None = None,
+    ) -> None:
+        super().__init__(attention)
+        require_size("width", width)
+        require_size("heads", heads)
+        if head_width is None and width % heads:
+            raise RegardError(f"heads ({heads}) must divide width ({width}), unless head_width is given")
+        self.width, self.heads, self.dropout, self.scale = width, heads, dropout, scale
+        self.key_value_heads = heads if key_value_heads is None else key_value_heads
+        self.head_width = width // heads if head_width is None else head_width
+        self.memory_width = width if memory_width is None else memory_width
+        for name in ("key_value_heads", "head_width", "memory_width"):
+            require_size(name, getattr(self, name))
+        require_share("dropout", dropout)
+        if scale is not None and not (is_number(scale) and abs(scale) < torch.inf):
+            raise RegardError(f"scale must be a finite number, not {scale!r}")
+        if heads % self.key_value_heads:
+            raise RegardError(f"key_value_heads ({key_value_heads}) must divide heads ({heads})")
+        if rotary is not None and not (callable(rotary) and self.head_width % 2 == 0):
+            raise RegardError("rotary must be a RotaryPositions, and needs an even head_width")
+
+        # The gain is that of the three as one matrix. A larger scale must not start with sharper weights.
+        gain, inner = 0.5**0.5, heads * self.head_width
+        sharpness = 1.0 if scale is None else max(1.0, abs(scale) * self.head_width**0.5)
+        self.query = Projection(width, inner, biases, gain / sharpness)
+        self.key = Projection(self.memory_width, self.key_value_heads * self.head_width, biases, gain)
+        self.value = Projection(self.memory_width, self.key_value_heads * self.head_width, biases, gain)
+        self.output = Projection(inner, width, biases)
+        self.rotary = rotary
+
+    def forward(
+        self,
+        x: Tensor,
+        memory: Tensor | None = None,
+        *,
+        allow: Tensor | None = None,
+        bias: Tensor | None = None,
+        causal: bool = False,
+        window: int | None = None,
+        key_lengths: Lengths | None = None,
+        packed: Lengths | None = None,
+        packed_keys: Lengths | None = None,
+        cache: KVCache | None = None,
+    ) -> Tensor:
+        """x [B,T,E] attends to itself, or to `memory` [B,S,E]. The masks are those of `nn.attention`.
+
+        With a cache, self-attention's keys are each row's earlier ones and then x's. `key_lengths` counts
+        x's alone, and the S of `allow` and `bias` is T more than the longest row had.
+
+        Cross-attention keeps `memory` in the cache, projected and with its `key_lengths`. Later calls may
+        give the same again, or leave both out.
+        """
+        require_states("x", x, self.width)
+        require_like("x", x, self.query.weight)
+        masks: dict[str, Any] = {"allow": allow, "bias": bias, "causal": causal, "window": window}
+        masks |= {"key_lengths": key_lengths, "packed": packed, "packed_keys": packed_keys}
+        if cache is None:
+            return self._uncached(x, memory, masks)
+        if not isinstance(cache, KVCache):
+            raise RegardError(f"cache must be a KVCache, not {type(cache).__name__}")
+        if packed is not None or packed_keys is not None:
+            raise RegardError("packed sequences cannot use a cache; give each its own row")
+        if memory is None and id(self) not in cache._memories:
+            return self._continued(x, cache, masks)
+        return self._recalled(x, memory, cache, masks)
+
+    def _uncached(self, x: Tensor, memory: Tensor | None, masks: dict[str, Any]) -> Tensor:
+        if memory is None:
+            return self._mixed(*self._own(x, masks["packed"], []), masks)
+        k, v = self._of_memory(memory)
+        _require_batch(x, "memory", len(k))
+        return self._mixed(self._split(self.query(x)), k, v, masks)
+
+    def _continued(self, x: Tensor, cache: KVCache, masks: dict[str, Any]) -> Tensor:
+        """Self-attention over the cache and x. The cache changes only once all has gone well."""
+        (batch, count, _), past = x.shape, cache._pasts.get(id(self))
+        before = past.lengths if past else [0] * batch
+        _require_batch(x, "cache", len(before))
+        added = _listed(masks["key_lengths"], x)
+        q, k, v = self._own(x, None, before)
+        past = (past or Past.blank(batch, k)).extended(k, v, added)
+        if alike(before):
+            masks["key_lengths"] = None if masks["key_lengths"] is None else past.lengths
+        elif count == 1 and masks["window"] is None:
+            masks["key_lengths"] = past.lengths
+        else:  # each row is then a packed sequence, whose last query stands at its own last key
+            masks |= {"key_lengths": None, "packed": [[n] for n in added]}
+            masks["packed_keys"] = [[n] for n in past.lengths]
+        keys = longest_of(before) + count
+        result = self._mixed(q, past.keys[:, :, :keys], past.values[:, :, :keys], masks)
+        cache._pasts[id(self)] = past
+        return result
+
+    def _recalled(self, x: Tensor, memory: Tensor | None, cache: KVCache, masks: dict[str, Any]) -> Tensor:
+        if memory is not None:
+            self._remember(memory, masks["key_lengths"], cache)
+        elif masks["key_lengths"] is not None:
+            raise RegardError("key_lengths are kept in the cache with the memory; give both or neither")
+        kept = cache._memories[id(self)]
+        _require_batch(x, "memory", len(kept.lengths))
+        masks["key_lengths"] = (
+            kept.lengths if kept.lengths and min(kept.lengths) < kept.keys.shape[2] else None
+        )
+        return self._mixed(self._split(self.query(x)), kept.keys, kept.values, masks)
+
+    def _remember(self, memory: Tensor, key_lengths: Lengths | None, cache: KVCache) -> None:
+        require_states("memory", memory, self.memory_width)
+        lengths, kept = _listed(key_lengths, memory), cache._memories.get(id(self))
+        if kept is None or kept.given is not memory or kept.given_lengths != lengths:
+            origins = list(range(len(memory)))
+            cache._memories[id(self)] = Memory(*self._of_memory(memory), lengths, origins, memory, lengths)
+
+    def _own(self, x: Tensor, packed: Lengths | None, before: list[int]) -> tuple[Tensor, Tensor, Tensor]:
+        """Self-attention's queries, keys and values."""
+        if self.memory_width != self.width:
+            raise RegardError("memory is missing, and x cannot stand in for it: memory_width is not width")
+        q, k, v = self._split(self.query(x)), self._split(self.key(x)), self._split(self.value(x))
+        if self.rotary is None:
+            return q, k, v
+        lengths = None if packed is None else packed_lengths("packed", packed, x.shape[0], x.shape[1])
+        positions = positions_of(x.shape[1], x.device, lengths, before)
+        return self.rotary(q, positions), self.rotary(k, positions), v
+
+    def _of_memory(self, memory: Tensor) -> tuple[Tensor, Tensor]:
+        require_states("memory", memory, self.memory_width)
+        require_like("memory", memory, self.key.weight)
+        if self.rotary is not None:
+            raise RegardError("memory has no positions in common with x; build the layer without rotary")
+        return self._split(self.key(memory)), self._split(self.value(memory))
+
+    def _split(self, x: Tensor) -> Tensor:
+        """[B,T,H·D] as a view [B,H,T,D]."""
+        return torch.unflatten(x, 2, (x.shape[2] // self.head_width, self.head_width)).transpose(1, 2)
+
+    def _mixed(self, q: Tensor, k: Tensor, v: Tensor, masks: dict[str, Any]) -> Tensor:
+        context = self.attend(
+            q, k, v, **masks, dropout=self.dropout if self.training else 0, scale=self.scale
+        )
+        result: Tensor = self.output(context.transpose(1, 2).flatten(2))
+        return result
+
+    def extra_repr(self) -> str:
+        return f"heads={self.heads}, key_value_heads={self.key_value_heads}, head_width={self.head_width}"
+
+
+def _listed(key_lengths: Lengths | None, x: Tensor) -> list[int]:
+    batch, count, _ = x.shape
+    if key_lengths is None:
+        return [count] * batch
+    return padded_lengths("key_lengths", key_lengths, batch, count).tolist()
+
+
+def _require_batch(x: Tensor, other: str, rows: int) -> None:
+    if len(x) != rows:
+        raise RegardError(f"x has {len(x)} rows, but {other} has {rows}")

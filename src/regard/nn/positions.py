@@ -1,0 +1,129 @@
+"""Four ways to tell attention where a token stands.
+
+`positions` are whole numbers [T] or [B,T]. Without them, a row's tokens stand at 0 to T-1.
+
+Only what is learned is a parameter, and nothing is a buffer: `.to(torch.bfloat16)` would round a table of
+angles until neighbouring positions were the same.
+"""
+
+import torch
+from torch import Tensor
+
+from regard.errors import RegardError
+from regard.nn.blocks import fill_normal
+from regard.nn.checks import require_size, require_states
+from regard.nn.lengths import outside, whole_numbers
+from regard.spec.fields import is_number
+from regard.spec.positions import distance_buckets, waves
+
+
+class SinusoidalPositions(torch.nn.Module):
+    """Adds sin and cos of p / 10000^(2i/E) to x [B,T,E], in alternate columns or else in two halves."""
+
+    def __init__(self, width: int, *, interleaved: bool = True) -> None:
+        super().__init__()
+        require_size("width", width)
+        self.width = width
+        self._waves = torch.from_numpy(waves(width, interleaved=interleaved))
+
+    def forward(self, x: Tensor, positions: Tensor | None = None) -> Tensor:
+        require_states("x", x, self.width)
+        frequencies, phases = self._waves.to(_angle_type(x)).to(x.device).unbind()
+        angles = _checked(positions, x.shape[0], x.shape[1], x.device)[..., None] * frequencies + phases
+        return x + angles.sin().to(x.dtype)
+
+
+class LearnedPositions(torch.nn.Module):
+    """Adds row p of a learned table to x [B,T,E]."""
+
+    def __init__(self, max_positions: int, width: int) -> None:
+        super().__init__()
+        require_size("max_positions", max_positions)
+        require_size("width", width)
+        self.weight = torch.nn.Parameter(torch.empty(max_positions, width))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        fill_normal(self.weight, self.weight.shape[1] ** -0.5)
+
+    def forward(self, x: Tensor, positions: Tensor | None = None) -> Tensor:
+        rows, width = self.weight.shape
+        require_states("x", x, width)
+        if positions is None and x.shape[1] > rows:
+            raise RegardError(f"x has {x.shape[1]} positions, but the table has only {rows}")
+        positions = _checked(positions, x.shape[0], x.shape[1], x.device)
+        if (position := outside(positions, 0, rows - 1)) is not None:
+            raise RegardError(f"positions holds {position}, but the table runs from 0 to {rows - 1}")
+        return x + torch.nn.functional.embedding(positions, self.weight)
+
+
+class RotaryPositions(torch.nn.Module):
+    """Turns queries or keys [B,H,T,D], so that their products depend on distance alone (Su et al. 2021).
+
+    Component i pairs with i + D/2, as in Llama, and the pair turns by p · base^(-2i/D).
+    """
+
+    def __init__(self, base: float = 10000.0) -> None:
+        super().__init__()
+        if not is_number(base) or not 1 <= base < torch.inf:
+            raise RegardError(f"base must be a number of at least 1, not {base!r}")
+        self.base = float(base)
+
+    def forward(self, x: Tensor, positions: Tensor | None = None) -> Tensor:
+        if not isinstance(x, Tensor) or x.dim() != 4 or x.shape[3] % 2 or not x.is_floating_point():
+            raise RegardError("x must be floats (batch, heads, positions, head width), with an even width")
+        batch, _, count, width = x.shape
+        frequencies = self.base ** -(torch.arange(0, width, 2, dtype=_angle_type(x), device=x.device) / width)
+        angles = _checked(positions, batch, count, x.device)[:, None, :, None] * frequencies
+        cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+        first, second = x.chunk(2, -1)
+        return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+
+
+class BucketPositions(torch.nn.Module):
+    """T5's bias: a learned number for each head and bucket of distances. Buckets widen up to `max_distance`.
+
+    With `causal`, all of them serve the keys before the query.
+    """
+
+    def __init__(self, heads: int, buckets: int = 32, max_distance: int = 128, *, causal: bool = False):
+        super().__init__()
+        require_size("heads", heads)
+        require_size("buckets", buckets, 4)
+        require_size("max_distance", max_distance, buckets // 2 + 1)
+        self.max_distance = max_distance
+        self._buckets = torch.from_numpy(distance_buckets(buckets, max_distance, causal=causal))
+        self.weight = torch.nn.Parameter(torch.empty(buckets, heads))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        torch.nn.init.zeros_(self.weight)
+
+    def forward(self, queries: int, keys: int, positions: Tensor | None = None) -> Tensor:
+        """Attention's `bias` [1,H,T,S]. The last query stands at the last key, unless `positions` say."""
+        require_size("queries", queries, 0)
+        require_size("keys", keys, 0)
+        device, heads, far = self.weight.device, self.weight.shape[1], self.max_distance
+        if positions is None:
+            positions = torch.arange(keys - queries, keys, device=device)
+        before = _checked(positions, None, queries, device)[..., None] - torch.arange(keys, device=device)
+        bucket = self._buckets.to(device)[before.clamp(-far, far) + far]
+        # Unlike that of indexing, gather's gradient is summed in a fixed order on the CPU.
+        bias = self.weight.T.gather(1, bucket.flatten().expand(heads, -1))
+        return bias.view(heads, *bucket.shape).transpose(0, 1)
+
+
+def _checked(given: Tensor | None, batch: int | None, count: int, device: torch.device) -> Tensor:
+    """[B,T], where B may be 1."""
+    if given is None:
+        return torch.arange(count, device=device)[None]
+    positions = whole_numbers("positions", given)
+    rows = positions[None] if positions.dim() == 1 else positions
+    if rows.dim() != 2 or rows.shape[1] != count or (batch is not None and len(rows) not in (1, batch)):
+        raise RegardError(f"positions must be ({count},) or (batch, {count}), not {tuple(positions.shape)}")
+    return rows.to(device)
+
+
+def _angle_type(x: Tensor) -> torch.dtype:
+    """In float32, the angle at position 10,000 is good to only three decimals. MPS has nothing wider."""
+    return torch.float32 if x.device.type == "mps" else torch.float64
