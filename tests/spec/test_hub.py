@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import constants, hf_api
+from own_models import FORMAT_1
 
 from regard.errors import RegardError, SystemFailureError
 from regard.spec import download, open_checkpoint
@@ -121,6 +122,13 @@ def test_only_the_needed_files_are_fetched_with_progress_and_in_silence(hub, cop
     assert reports[-1] == ("model.safetensors", size, size)
     assert (checkpoint.name, checkpoint.family) == (NAME, "t5")
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_stored_model_is_fetched_like_any_other(hub):
+    hub.publish(FORMAT_1)
+    for _ in range(2):
+        assert open_checkpoint(NAME).tokenizer.encode("one") == [3, 1]
+    assert hub.fetched == ["config.json", "tokenizer.json", "model.safetensors"]
 
 
 def test_a_cached_model_needs_neither_the_hub_nor_its_client(hub):

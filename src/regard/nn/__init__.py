@@ -9,9 +9,35 @@ from importlib.util import find_spec
 if find_spec("torch") is None:
     raise ModuleNotFoundError("regard.nn needs PyTorch: install regard with its `train` extra", name="torch")
 
+from regard.nn.blocks import FeedForward, Norm, Residual
+from regard.nn.cache import KVCache
 from regard.nn.core import attention, attention_weights
+from regard.nn.models.loading import load
+from regard.nn.models.transformer import Transformer
+from regard.nn.multi_head import MultiHeadAttention
+from regard.nn.positions import BucketPositions, LearnedPositions, RotaryPositions, SinusoidalPositions
+from regard.nn.recording import AttentionLayer, record_attention, without_heads
+from regard.spec import GenerationSettings, StackConfig, Task, TransformerConfig
 
 __all__ = [
+    "AttentionLayer",
+    "BucketPositions",
+    "FeedForward",
+    "GenerationSettings",
+    "KVCache",
+    "LearnedPositions",
+    "MultiHeadAttention",
+    "Norm",
+    "Residual",
+    "RotaryPositions",
+    "SinusoidalPositions",
+    "StackConfig",
+    "Task",
+    "Transformer",
+    "TransformerConfig",
     "attention",
     "attention_weights",
+    "load",
+    "record_attention",
+    "without_heads",
 ]

@@ -1,0 +1,1 @@
+"""Whole models: how they are built, loaded, saved and searched."""

@@ -1,0 +1,61 @@
+"""From a checkpoint to a model."""
+
+import os
+
+import torch
+
+from regard.errors import RegardError
+from regard.files import StrPath
+from regard.nn.custom import AttentionFunction
+from regard.nn.models.transformer import Transformer
+from regard.spec import Checkpoint, open_checkpoint
+
+
+def load(
+    model: StrPath, *, device: torch.device | str = "cpu", attention: AttentionFunction | None = None
+) -> Transformer:
+    """Open a hub name, `name@revision` or a folder, in float32 and in eval mode.
+
+    `attention` replaces `nn.attention` in every layer.
+    """
+    if not isinstance(model, str | os.PathLike):
+        raise RegardError(f"model must be a name or a path, not {type(model).__name__}")
+    device = present_device(device)
+    checkpoint = open_checkpoint(model)
+    loaded = with_weights(checkpoint, device, torch.float32, attention)
+    loaded.tokenizer = checkpoint.portable_tokenizer() if checkpoint.has_tokenizer else None
+    loaded.generation, loaded.tasks = checkpoint.generation, checkpoint.tasks
+    return loaded
+
+
+def with_weights(
+    checkpoint: Checkpoint,
+    device: torch.device,
+    dtype: torch.dtype,
+    attention: AttentionFunction | None = None,
+) -> Transformer:
+    with torch.device("meta"):  # where weights take no memory and no time, and draw no random number
+        model = Transformer(checkpoint.config, attention=attention)
+    names = checkpoint.config.weight_shapes()
+    weights = {name: torch.from_numpy(checkpoint.read(name)).to(device, dtype) for name in names}
+    # An attention function that is a module keeps its own weights.
+    model.load_state_dict(weights, assign=True, strict=not isinstance(attention, torch.nn.Module))
+    return model.eval()
+
+
+def present_device(name: torch.device | str) -> torch.device:
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        raise RegardError(f"device must be one such as cpu, cuda, cuda:1 or mps, not {name!r}") from None
+    if device.type in ("cpu", "meta"):
+        return device
+    found = torch.accelerator.current_accelerator(check_available=True)
+    if found is None or found.type != device.type:
+        raise RegardError(
+            f"PyTorch finds no {device.type} device here; use the device cpu, "
+            f"or check the driver and install a PyTorch that is built for {device.type}"
+        )
+    if (device.index or 0) >= (count := torch.accelerator.device_count()):
+        raise RegardError(f"there is no device {device}; the last is {device.type}:{count - 1}")
+    return device

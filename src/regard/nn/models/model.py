@@ -1,0 +1,88 @@
+"""What every model has, whatever its architecture."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from regard.errors import RegardError, SystemFailureError
+from regard.files import StrPath
+from regard.nn import core
+from regard.nn.recording import AttentionLayer
+from regard.spec import GenerationSettings, Task, Tokenizer, TransformerConfig
+from regard.spec.saving import save_model
+from regard.spec.tokenizer_portable import PortableTokenizer
+
+_STORED_TYPES = (torch.float32, torch.bfloat16, torch.float16)
+
+
+class Model(torch.nn.Module):
+    """Weights named as in `config.weight_shapes()`, and what else it takes to use them on text.
+
+    `tokenizer`, `generation` and `tasks` are saved with the model, and a new one has none.
+    """
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.generation: GenerationSettings | None = None
+        self.tasks: Sequence[Task] = ()
+        self._tokenizer: PortableTokenizer | None = None
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """It may be set to another model's, or to a `tokenizers.Tokenizer`."""
+        return self._tokenizer
+
+    @tokenizer.setter
+    def tokenizer(self, tokenizer: Any) -> None:
+        self._tokenizer = None if tokenizer is None else PortableTokenizer.of(tokenizer)
+
+    def save(self, folder: StrPath) -> None:
+        """Store the model for `nn.load` and the engine. It replaces one that is there; other files stay."""
+        # Only here, so that the layers work for someone who has torch without the rest of the `train` extra.
+        from safetensors import SafetensorError
+        from safetensors.torch import save_file
+
+        weights = self._storable_weights()
+
+        def write(path: Path) -> None:
+            try:
+                save_file(weights, path)
+            except SafetensorError as error:
+                raise SystemFailureError(f"{folder}: cannot write the weights: {error}") from error
+
+        save_model(folder, self.config, write, self._tokenizer, self.generation, self.tasks)
+        layers = (layer for layer in self.modules() if isinstance(layer, AttentionLayer))
+        if any(layer.attention not in (None, core.attention) for layer in layers):
+            message = (
+                f"{folder}: attention functions are not saved; give yours to nn.load, or it runs without"
+            )
+            warnings.warn(message, stacklevel=2)
+
+    def _storable_weights(self) -> dict[str, Tensor]:
+        state, shapes = self.state_dict(), self.config.weight_shapes()
+        for name in (*state, *shapes):
+            if name not in state or state[name].shape != shapes.get(name):
+                raise RegardError(f"the model cannot be saved: its {name} is not as its config describes")
+        weights = {}
+        for name, weight in state.items():
+            if weight.is_meta:
+                raise RegardError(f"the model cannot be saved: its {name} is on the meta device")
+            weight = weight.cpu() if weight.dtype in _STORED_TYPES else weight.cpu().float()
+            if not weight.isfinite().all():
+                raise RegardError(f"the model cannot be saved: its {name} holds values that are not finite")
+            weights[name] = weight.contiguous()
+        return _unshared(weights)
+
+
+def _unshared(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """safetensors refuses tensors that share memory, as those of tied layers or of one flat buffer do."""
+    owners = {weight.untyped_storage().data_ptr(): name for name, weight in weights.items()}
+    sole = {
+        name for name in owners.values() if weights[name].nbytes == weights[name].untyped_storage().nbytes()
+    }
+    return {name: weight if name in sole else weight.clone() for name, weight in weights.items()}

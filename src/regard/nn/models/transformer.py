@@ -1,0 +1,270 @@
+"""The Transformer: encoder-decoder, decoder-only or encoder-only."""
+
+import torch
+from torch import Tensor
+
+from regard.errors import RegardError
+from regard.nn.blocks import fill_normal
+from regard.nn.cache import KVCache
+from regard.nn.checks import require_like, require_states
+from regard.nn.core.arguments import Lengths
+from regard.nn.custom import AttentionFunction
+from regard.nn.lengths import longest_of, outside, packed_lengths, padded_lengths, whole_numbers
+from regard.nn.models.model import Model
+from regard.nn.models.stack import Layer, Options, Stack
+from regard.spec import TransformerConfig
+
+
+class Transformer(Model):
+    """The model that `config` describes. docs/transformer.md is its manual.
+
+    Rows of token ids [B,T] are whole, or padded at the end with any valid id and have `lengths` [B], or hold
+    sequences end to end and have `packed` lengths [N] or [B,N]. Results at padding mean nothing.
+    """
+
+    def __init__(self, config: TransformerConfig, *, attention: AttentionFunction | None = None) -> None:
+        if not isinstance(config, TransformerConfig):
+            raise RegardError(
+                "config must be a TransformerConfig, such as TransformerConfig.preset('base'), "
+                f"not {type(config).__name__}"
+            )
+        super().__init__(config)
+        # Untrained, the logits have a deviation near 1, and so has an input that shares no matrix with them.
+        output_deviation = config.width**-0.5 / config.output_scale
+        deviation = output_deviation if config.tied_output else 1 / config.embedding_scale
+        self.embedding = _Embedding(config.vocab_size, config.width, deviation)
+        self.encoder = Stack(config, "encoder", attention) if config.encoder else None
+        self.decoder = Stack(config, "decoder", attention) if config.decoder else None
+        self.output = _Output(config, output_deviation)
+
+    def forward(
+        self,
+        tokens: Tensor,
+        target: Tensor | None = None,
+        *,
+        lengths: Lengths | None = None,
+        packed: Lengths | None = None,
+        target_lengths: Lengths | None = None,
+        target_packed: Lengths | None = None,
+        cache: KVCache | None = None,
+    ) -> Tensor:
+        """Logits [B,T,V]. An encoder-decoder reads the source `tokens` and gives them for `target`."""
+        has_target = target is not None or target_lengths is not None or target_packed is not None
+        if has_target and (self.encoder is None or self.decoder is None):
+            raise RegardError("target is for an encoder-decoder; this model reads only tokens")
+        if self.encoder is None:
+            return self.logits(self.decode(tokens, lengths=lengths, packed=packed, cache=cache))
+        if cache is not None:
+            raise RegardError("cache would not spare the encoder's work; give it to decode")
+        if self.decoder is None:
+            return self.logits(self.encode(tokens, lengths=lengths, packed=packed))
+        if target is None:
+            raise RegardError("target is missing: an encoder-decoder reads a source and a target")
+        source, lengths, packed = self._checked(("tokens", "lengths", "packed"), tokens, lengths, packed, [])
+        names = ("target", "target_lengths", "target_packed")
+        target, target_lengths, target_packed = self._checked(
+            names, target, target_lengths, target_packed, []
+        )
+        _require_paired("target", target, "tokens", source)
+        _require_packed_alike("target_packed", target_packed, "packed", packed)
+        memory = self.encoder(self._embedded(source), lengths, packed)
+        cross = {"memory": memory, "key_lengths": lengths, "packed": target_packed, "packed_keys": packed}
+        return self.logits(self.decoder(self._embedded(target), target_lengths, target_packed, None, cross))
+
+    def encode(
+        self, tokens: Tensor, *, lengths: Lengths | None = None, packed: Lengths | None = None
+    ) -> Tensor:
+        """The encoder's hidden states [B,S,E]."""
+        if self.encoder is None:
+            raise RegardError("this model has no encoder; use decode")
+        tokens, lengths, packed = self._checked(("tokens", "lengths", "packed"), tokens, lengths, packed, [])
+        states: Tensor = self.encoder(self._embedded(tokens), lengths, packed)
+        return states
+
+    def decode(
+        self,
+        tokens: Tensor,
+        memory: Tensor | None = None,
+        *,
+        lengths: Lengths | None = None,
+        packed: Lengths | None = None,
+        memory_lengths: Lengths | None = None,
+        memory_packed: Lengths | None = None,
+        cache: KVCache | None = None,
+    ) -> Tensor:
+        """The decoder's hidden states [B,T,E]. `memory` is what `encode` gave, if there is an encoder.
+
+        With a cache, `tokens` go on from each row's end, and only the first call needs the memory.
+        """
+        if self.decoder is None:
+            raise RegardError("this model has no decoder; use encode")
+        past = self._past(cache)
+        tokens, lengths, packed = self._checked(
+            ("tokens", "lengths", "packed"), tokens, lengths, packed, past
+        )
+        cross = self._cross(tokens, packed, memory, memory_lengths, memory_packed, cache)
+        states: Tensor = self.decoder(self._embedded(tokens), lengths, packed, cache, cross)
+        return states
+
+    def logits(self, states: Tensor) -> Tensor:
+        """The vocabulary projection of hidden states [...,E]."""
+        if not isinstance(states, Tensor) or states.shape[-1:] != (self.config.width,):
+            raise RegardError(f"states must be a tensor whose last dimension is {self.config.width}")
+        require_like("states", states, self.embedding.weight)
+        logits: Tensor = self.output(_scaled(states, self.config.output_scale), self.embedding.weight)
+        return logits
+
+    def _embedded(self, tokens: Tensor) -> Tensor:
+        return _scaled(self.embedding(tokens), self.config.embedding_scale)
+
+    def _checked(
+        self,
+        names: tuple[str, str, str],
+        tokens: Tensor,
+        lengths: Lengths | None,
+        packed: Lengths | None,
+        past: list[int],
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        name, device, most = names[0], self.embedding.weight.device, self.config.max_positions
+        if not isinstance(tokens, Tensor) or tokens.dim() != 2:
+            found = tuple(tokens.shape) if isinstance(tokens, Tensor) else type(tokens).__name__
+            raise RegardError(f"{name} must be a tensor of ids (batch, positions), not {found}")
+        if tokens.device != device:
+            raise RegardError(f"{name} is on {tokens.device}, but the model is on {device}")
+        tokens = whole_numbers(name, tokens)
+        if (token := outside(tokens, 0, self.config.vocab_size - 1)) is not None:
+            raise RegardError(
+                f"{name} holds the id {token}, but ids run from 0 to {self.config.vocab_size - 1}"
+            )
+        if past and len(past) != len(tokens):
+            raise RegardError(f"{name} has {len(tokens)} rows, but cache has {len(past)}")
+        lengths, packed = _checked_lengths(names[1:], lengths, packed, tokens)
+        if most is not None and (longest := _too_long(tokens, lengths, packed, past, most)):
+            cached = " with those in cache" if any(past) else ""
+            raise RegardError(
+                f"{name} has a sequence of {longest} positions{cached}, but the model takes {most}"
+            )
+        return tokens, lengths, packed
+
+    def _past(self, cache: KVCache | None) -> list[int]:
+        if cache is None:
+            return []
+        if not isinstance(cache, KVCache):
+            raise RegardError(f"cache must be a KVCache, not {type(cache).__name__}")
+        assert self.decoder is not None
+        if cache._pasts and id(self.decoder.layers[0].self_attention) != next(iter(cache._pasts)):
+            raise RegardError("cache holds another model's keys; make one for each model")
+        return cache.lengths
+
+    def _cross(
+        self,
+        tokens: Tensor,
+        packed: Tensor | None,
+        memory: Tensor | None,
+        memory_lengths: Lengths | None,
+        memory_packed: Lengths | None,
+        cache: KVCache | None,
+    ) -> Options | None:
+        """The options of cross-attention, checked before any layer adds to the cache."""
+        if memory is None:
+            if memory_lengths is not None or memory_packed is not None:
+                raise RegardError("memory_lengths and memory_packed describe memory, which is missing")
+            if self.encoder is not None and not (cache and cache._memories):
+                raise RegardError("memory is missing; give the result of encode")
+            return None if self.encoder is None else {"cache": cache}
+        if self.encoder is None:
+            raise RegardError("memory is for an encoder-decoder; this model has only a decoder")
+        require_states("memory", memory, self.config.width)
+        require_like("memory", memory, self.embedding.weight)
+        names = ("memory_lengths", "memory_packed")
+        memory_lengths, memory_packed = _checked_lengths(names, memory_lengths, memory_packed, memory)
+        _require_packed_alike("packed", packed, "memory_packed", memory_packed)
+        if not (cache and any(kept.given is memory for kept in cache._memories.values())):
+            _require_paired("tokens", tokens, "memory", memory)
+        masks = {"key_lengths": memory_lengths, "packed": packed, "packed_keys": memory_packed}
+        return {"memory": memory, "cache": cache, **masks}
+
+    def _start(self, memory: Tensor, lengths: list[int]) -> KVCache:
+        """A cache of rows that have their memory, and no token yet."""
+        assert self.decoder is not None
+        cache = KVCache()
+        for layer in self.decoder.layers:
+            assert isinstance(layer, Layer)
+            layer.cross_attention._remember(memory, lengths, cache)
+        return cache
+
+
+class _Embedding(torch.nn.Embedding):
+    def __init__(self, vocab_size: int, width: int, deviation: float) -> None:
+        self.deviation = deviation
+        super().__init__(vocab_size, width)
+
+    def reset_parameters(self) -> None:
+        fill_normal(self.weight, self.deviation)
+
+
+class _Output(torch.nn.Module):
+    """The vocabulary projection, which has a matrix of its own only if it is not tied."""
+
+    def __init__(self, config: TransformerConfig, deviation: float) -> None:
+        super().__init__()
+        self.deviation, size = deviation, config.vocab_size
+        self.weight = None if config.tied_output else torch.nn.Parameter(torch.empty(size, config.width))
+        self.bias = torch.nn.Parameter(torch.empty(size)) if config.output_bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        if self.weight is not None:
+            fill_normal(self.weight, self.deviation)
+        if self.bias is not None:
+            torch.nn.init.zeros_(self.bias)
+
+    def forward(self, states: Tensor, embedding: Tensor) -> Tensor:
+        return torch.nn.functional.linear(
+            states, embedding if self.weight is None else self.weight, self.bias
+        )
+
+
+def _scaled(x: Tensor, scale: float) -> Tensor:
+    return x if scale == 1 else x * scale
+
+
+def _checked_lengths(
+    names: tuple[str, str], lengths: Lengths | None, packed: Lengths | None, rows: Tensor
+) -> tuple[Tensor | None, Tensor | None]:
+    if lengths is not None and packed is not None:
+        raise RegardError(
+            f"give {names[0]} or {names[1]}, not both: what follows packed sequences is padding"
+        )
+    batch, count = rows.shape[:2]
+    return (
+        None if lengths is None else padded_lengths(names[0], lengths, batch, count),
+        None if packed is None else packed_lengths(names[1], packed, batch, count),
+    )
+
+
+def _too_long(
+    tokens: Tensor, lengths: Tensor | None, packed: Tensor | None, past: list[int], most: int
+) -> int | None:
+    """The length of a sequence that has more than `most` positions. Padding does not count."""
+    if packed is not None:
+        return outside(packed, 0, most)
+    if (longest := longest_of(past) + tokens.shape[1]) <= most:
+        return None
+    if lengths is None:
+        return longest
+    return outside(lengths + torch.tensor(past or [0], device=lengths.device), 0, most)
+
+
+def _require_paired(name: str, rows: Tensor, other_name: str, other: Tensor) -> None:
+    if len(rows) != len(other):
+        raise RegardError(f"{name} has {len(rows)} rows, but {other_name} has {len(other)}")
+
+
+def _require_packed_alike(name: str, packed: Tensor | None, other_name: str, other: Tensor | None) -> None:
+    if (packed is None) != (other is None):
+        raise RegardError(f"give both {name} and {other_name}, or neither")
+    if packed is not None and other is not None and packed.shape[1] != other.shape[1]:
+        raise RegardError(
+            f"{name} has {packed.shape[1]} sequences in a row, but {other_name} has {other.shape[1]}"
+        )
