@@ -169,7 +169,7 @@ def assert_refused(arguments, message, status=2, **environment):
         (["in.txt", "-m", "./absent"], "no such folder"),
         (["in.txt", "-m", "google-t5/t5-small", "--to", "ja"], "only en to de, fr, ro"),
         (["in.txt", "--to", "de,fr"], "{lang}"),
-        (["in.txt", "--device", "cuda"], "--device"),
+        (["in.txt", "--device", "tpu"], "device must be"),
         (["in.txt", "--beams", "0"], "beams must be"),
         (["in.txt", "--beams", "four"], "--beams"),
         (["in.txt", "--format", "pdf"], "format must be"),

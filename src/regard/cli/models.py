@@ -67,4 +67,5 @@ def _outline(facts: Mapping[str, object], indent: str) -> Iterator[str]:
             yield label
             yield from _outline(value, indent + "  ")
         else:
-            yield f"{label:<20}{(', '.join(value) or 'none') if isinstance(value, list) else value}"
+            text = ", ".join(value) if isinstance(value, list) else value
+            yield f"{label:<23} {'none' if text in (None, '') else text}"

@@ -25,10 +25,10 @@ from regard.tasks.options import DEFAULT_BEAMS, SearchOptions
 @click.option("--no-repeat-ngram", metavar="N", type=int, help="No run of N tokens twice in a sentence.")
 @click.option("--max-tokens", metavar="N", type=int, help="For a sentence.  [default: 3 x its length + 16]")
 @click.option("--prefix", metavar="TEXT", help="What a fine-tuned model expects before each sentence.")
-@click.option("--precision", metavar="NAME", default="auto", help="auto (int8), int8, bfloat16 or float32.")
+@click.option("--precision", metavar="NAME", default="auto", help="auto, int8, bfloat16 or float32.")
 @click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]")
 @click.option("--batch-size", metavar="N", type=int, help="Sentences at once; changes no result.")
-@click.option("--device", type=click.Choice(["cpu"]), expose_value=False, help="The engine runs on the CPU.")
+@click.option("--device", metavar="NAME", default="cpu", help="cpu, or through PyTorch cuda or mps.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if there are warnings.")
 def translate(
     files: tuple[str, ...],
@@ -42,6 +42,7 @@ def translate(
     precision: str,
     threads: int | None,
     batch_size: int | None,
+    device: str,
     strict: bool,
     **search: Any,
 ) -> None:
@@ -54,10 +55,10 @@ def translate(
     """
     from regard.tasks.documents import open_document
     from regard.tasks.jobs import plan_jobs
-    from regard.tasks.loading import EngineOptions
+    from regard.tasks.loading import RunOptions
     from regard.tasks.pipeline import Pipeline
 
-    engine = EngineOptions(precision=precision, threads=threads, batch_size=batch_size)
+    running = RunOptions(precision=precision, threads=threads, batch_size=batch_size, device=device)
     options = SearchOptions(**search)
     paths = [None if file == "-" else file for file in files or ["-"]]
     plan = plan_jobs(paths, target, None if output == "-" else output, format, lines or options.raw)
@@ -78,7 +79,7 @@ def translate(
                 with open_document(job.path, job.output, job.format) as document:
                     # Loaded this late so that a mistake in a path shows before a long download.
                     if pipeline is None:
-                        pipeline = Pipeline(model, source, language, prefix, engine, bars)
+                        pipeline = Pipeline(model, source, language, prefix, running, bars)
                         bars.hide()
                         warn(pipeline.notices)
                     for part in document.translate(pipeline, options, bars):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict
 
-from regard.engine import cache_folder
+from regard.engine import cache_folder, unsupported
 from regard.kernels import choose_variant, default_threads, instruction_set, variants
 from regard.spec import Checkpoint
 
@@ -20,10 +20,13 @@ def machine_facts() -> dict[str, object]:
 
 
 def model_facts(checkpoint: Checkpoint) -> dict[str, object]:
+    stacks = checkpoint.config.stacks
     return {
         "model": checkpoint.name,
         "folder": str(checkpoint.folder),
         "family": checkpoint.family,
+        "kind": "encoder-decoder" if len(stacks) == 2 else f"{next(iter(stacks))}-only",
+        "runs_on": ["torch"] if unsupported(checkpoint.config) else ["engine", "torch"],
         "parameters": sum(map(math.prod, checkpoint.config.weight_shapes().values())),
         "language_pairs": [f"{source}-{target}" for source, target in checkpoint.language_pairs],
         "config": asdict(checkpoint.config),

@@ -1,24 +1,31 @@
-"""How a model is run."""
+"""How a model is run: on the engine, or through torch."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
 
-from regard.engine import Model
+from regard import engine
 from regard.errors import RegardError
 from regard.kernels import MAX_THREADS, PRECISIONS, Precision, default_threads
+from regard.protocol import Decoder
 from regard.spec import Checkpoint
 from regard.tasks.options import require_whole
 
 _PRECISIONS: dict[str, Precision] = {"auto": "int8", **{name: name for name in PRECISIONS}}
+_DEVICE = re.compile(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?")
 
 # Rows of a decoding step, counting each beam. More rows than the default cost memory and gain no speed.
 _DEFAULT_ROWS, _MAX_ROWS = 64, 4096
 
 
 @dataclass(frozen=True, kw_only=True)
-class EngineOptions:
+class RunOptions:
     precision: str = "auto"
     threads: int | None = None
     batch_size: int | None = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         if self.precision not in tuple(_PRECISIONS):
@@ -27,9 +34,32 @@ class EngineOptions:
             require_whole("threads", self.threads, 1, MAX_THREADS)
         if self.batch_size is not None:
             require_whole("the batch size", self.batch_size, 1)
+        if not isinstance(self.device, str) or not _DEVICE.fullmatch(self.device):
+            raise RegardError(f"device must be cpu, cuda, cuda:N or mps, not {self.device!r}")
+        if self.device != "cpu":  # now, and not after a long download
+            self._require_torch(f"the device {self.device}")
+            from regard.nn.models.loading import present_device
 
-    def load(self, checkpoint: Checkpoint) -> Model:
-        return Model(checkpoint, _PRECISIONS[self.precision], self.threads or default_threads())
+            present_device(self.device)
+
+    def load(self, checkpoint: Checkpoint) -> Callable[[], Decoder]:
+        """Load the model once, and give what makes a decoder of it."""
+        if self.device == "cpu":
+            if not (lacking := engine.unsupported(checkpoint.config)):
+                model = engine.Model(
+                    checkpoint, _PRECISIONS[self.precision], self.threads or default_threads()
+                )
+                return partial(engine.EngineDecoder, model)
+            self._require_torch(f"{checkpoint.name}, with its {lacking},")
+        from regard.nn.models.decoder import load_decoders
+
+        return load_decoders(checkpoint, self.device, self.precision == "bfloat16", self.threads)
 
     def sentences_at_once(self, beams: int) -> int:
         return max(1, min(self.batch_size or _DEFAULT_ROWS // beams, _MAX_ROWS // beams))
+
+    def _require_torch(self, subject: str) -> None:
+        if self.precision == "int8":
+            raise RegardError(f"{subject} runs through PyTorch, which has no int8; use float32 or bfloat16")
+        if find_spec("torch") is None:
+            raise RegardError(f"{subject} needs PyTorch; install regard with its `train` extra")

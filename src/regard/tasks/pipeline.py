@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from regard.engine import EngineDecoder
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.search import BeamSearch, Hypothesis, search
 from regard.spec import DownloadProgress, GenerationSettings, default_translation_model, open_checkpoint
-from regard.tasks.loading import EngineOptions
+from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions, require_type
 from regard.tasks.pieces import Piece, Pieces
 from regard.tasks.results import Translation
@@ -28,7 +27,7 @@ class Pipeline:
         source: str | None,
         target: str | None,
         prefix: str | None,
-        engine: EngineOptions,
+        running: RunOptions,
         progress: DownloadProgress | None,
     ) -> None:
         require_type("model", model, str | os.PathLike | None, "a name or a path")
@@ -43,7 +42,8 @@ class Pipeline:
         checkpoint = open_checkpoint(model, progress)
         self.task = checkpoint.translation(source, target, prefix)
         self._tokenizer = checkpoint.tokenizer
-        self._engine, self._model = engine, engine.load(checkpoint)
+        self._name, self._positions = checkpoint.name, checkpoint.config.max_positions
+        self._running, self._new_decoder = running, running.load(checkpoint)
         self.notices = [
             f"{checkpoint.name}: its generation setting {name} is not applied"
             for name in self.task.generation.ignored
@@ -59,8 +59,8 @@ class Pipeline:
 
         `progress` is called with each further number of characters that is done.
         """
-        beam_search = BeamSearch(EngineDecoder(self._model), self._generation(options), options.beams)
-        batch_size = self._engine.sentences_at_once(options.beams)
+        beam_search = BeamSearch(self._new_decoder(), self._generation(options), options.beams)
+        batch_size = self._running.sentences_at_once(options.beams)
         for window in _windows(texts, max(_WINDOW_CHARACTERS, batch_size * _SENTENCE_CHARACTERS)):
             yield self._translate(window, options, beam_search, batch_size, progress)
 
@@ -72,7 +72,7 @@ class Pipeline:
         batch_size: int,
         progress: Callable[[float], None] | None,
     ) -> list[Translation]:
-        cutter = Pieces(self._tokenizer, self._model.config.max_positions, self.task, options)
+        cutter = Pieces(self._tokenizer, self._positions, self.task, options)
         pieces: list[list[Piece]] = []
         for place, text in texts:
             try:
@@ -86,7 +86,7 @@ class Pipeline:
         tokens = sum(len(request.source) for request in requests)
         for index, hypotheses in search(beam_search, requests, batch_size):
             if not hypotheses:
-                raise RegardError(f"{self._model.name}: the generation settings ban every token")
+                raise RegardError(f"{self._name}: the generation settings ban every token")
             found[index] = hypotheses[: options.n_best]
             if progress:
                 progress(characters * len(requests[index].source) / tokens)

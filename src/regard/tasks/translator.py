@@ -10,14 +10,14 @@ from itertools import chain
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.tasks.documents import choose_format, open_document
-from regard.tasks.loading import EngineOptions
+from regard.tasks.loading import RunOptions
 from regard.tasks.options import DEFAULT_BEAMS, SearchOptions, require_type
 from regard.tasks.pipeline import Pipeline
 from regard.tasks.results import Translation
 
 
 class Translator:
-    """Translates one language pair. It may be used from several threads at once, and after a fork."""
+    """Translates one language pair. Threads may share it, and on the engine it works after a fork."""
 
     def __init__(
         self,
@@ -28,22 +28,25 @@ class Translator:
         precision: str = "auto",
         threads: int | None = None,
         batch_size: int | None = None,
+        device: str = "cpu",
         prefix: str | None = None,
         progress: Callable[[str, int, int], None] | None = None,
     ) -> None:
         """Load `model`: a hub name, `name@revision` or a folder. Without it, the languages choose one.
 
-        `batch_size` is the number of sentences in work at once; like `threads`, it never changes a result.
-        `prefix` replaces the text that the model expects before each sentence. `progress` is called with a
-        file's name, its bytes done and its size (0 if unknown) while it is downloaded or translated.
+        `batch_size` is the number of sentences in work at once; on the engine, neither it nor `threads`
+        changes a result. A `device` other than "cpu" runs through PyTorch, as does a model that the engine
+        cannot run. `prefix` replaces the text that the model expects before each sentence. `progress` is
+        called with a file's name, its bytes done and its size (0 if unknown) while it is downloaded or
+        translated.
         """
-        engine = EngineOptions(precision=precision, threads=threads, batch_size=batch_size)
+        running = RunOptions(precision=precision, threads=threads, batch_size=batch_size, device=device)
         if not (progress is None or callable(progress)):
             raise RegardError(f"progress must be a function, not {type(progress).__name__}")
-        self._pipeline = Pipeline(model, source, target, prefix, engine, progress)
+        self._pipeline = Pipeline(model, source, target, prefix, running, progress)
         self._progress = progress
         self._load_again = partial(
-            Translator, model, source=source, target=target, prefix=prefix, **asdict(engine)
+            Translator, model, source=source, target=target, prefix=prefix, **asdict(running)
         )
         for notice in self._pipeline.notices:
             warnings.warn(notice, stacklevel=2)
