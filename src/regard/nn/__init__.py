@@ -9,17 +9,22 @@ from importlib.util import find_spec
 if find_spec("torch") is None:
     raise ModuleNotFoundError("regard.nn needs PyTorch: install regard with its `train` extra", name="torch")
 
+from regard.nn import compat
 from regard.nn.blocks import FeedForward, Norm, Residual
 from regard.nn.cache import KVCache
 from regard.nn.core import attention, attention_weights
+from regard.nn.decoder_cell import AttentionDecoderCell
 from regard.nn.models.loading import load
 from regard.nn.models.transformer import Transformer
 from regard.nn.multi_head import MultiHeadAttention
 from regard.nn.positions import BucketPositions, LearnedPositions, RotaryPositions, SinusoidalPositions
 from regard.nn.recording import AttentionLayer, record_attention, without_heads
+from regard.nn.relative import RelativeAttention
+from regard.nn.single_head import SingleHeadAttention
 from regard.spec import GenerationSettings, StackConfig, Task, TransformerConfig
 
 __all__ = [
+    "AttentionDecoderCell",
     "AttentionLayer",
     "BucketPositions",
     "FeedForward",
@@ -28,8 +33,10 @@ __all__ = [
     "LearnedPositions",
     "MultiHeadAttention",
     "Norm",
+    "RelativeAttention",
     "Residual",
     "RotaryPositions",
+    "SingleHeadAttention",
     "SinusoidalPositions",
     "StackConfig",
     "Task",
@@ -37,6 +44,7 @@ __all__ = [
     "TransformerConfig",
     "attention",
     "attention_weights",
+    "compat",
     "load",
     "record_attention",
     "without_heads",
