@@ -39,8 +39,12 @@ install(TARGETS _native LIBRARY DESTINATION regard/kernels)
 function(add_variant name header)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "MSVC" "FLAGS;DEFINES")
   add_library(${name} OBJECT native/kernels/variant.cpp)
+  if(NOT arg_DEFINES)  # the variant without extensions
+    target_sources(${name} PRIVATE native/kernels/attention/variant.cpp)
+  endif()
   target_link_libraries(${name} PRIVATE settings)
-  target_compile_definitions(${name} PRIVATE REGARD_VARIANT=${name} REGARD_SIMD_HEADER="simd/${header}.h" ${arg_DEFINES})
+  target_compile_definitions(${name} PRIVATE
+    REGARD_VARIANT=${name} REGARD_ATTENTION=${header}_attention REGARD_SIMD_HEADER="simd/${header}.h" ${arg_DEFINES})
   if(MSVC)
     target_compile_options(${name} PRIVATE ${arg_MSVC})
   elseif(REGARD_EMULATE_AVX512 AND name MATCHES "^avx")

@@ -52,6 +52,24 @@ Attention one_head(const BatchAttention& all, size_t batch, size_t head) {
   return a;
 }
 
+struct Place {
+  size_t batch, head, panel;
+};
+
+void add_panel(Upcoming& upcoming, const Tensor& x, Place place) {
+  const size_t first = place.panel * panel_queries;
+  upcoming.blocks[upcoming.count++] = {matrix(x, place.batch, place.head), first,
+                                       std::min(panel_queries, x.shape[2] - first), x.shape[3]};
+}
+
+// The first tile of keys or of what belongs to them, less the padding.
+void add_first_tile(Upcoming& upcoming, const BatchAttention& all, const Tensor& x, Place place) {
+  const int64_t keys = int64_t(std::min(tile_keys, x.shape[2]));
+  const int64_t rows = all.end.data && all.end.query_stride == 0 ? *bounds(all.end, place.batch).data : keys;
+  upcoming.blocks[upcoming.count++] = {matrix(x, place.batch, place.head / group_size(all)), 0,
+                                       size_t(std::clamp<int64_t>(rows, 0, keys)), x.shape[3]};
+}
+
 bool worth_sharing(const BatchAttention& all) {
   const Tensor &q = all.q, &v = all.v;
   return double(q.shape[0] * q.shape[1] * q.shape[2]) * double(v.shape[2] * (q.shape[3] + v.shape[3])) >=
@@ -77,14 +95,25 @@ void clear(const Tensor& x, size_t batch, size_t head, size_t block, size_t firs
 void BatchAttention::forward(const Kernels& kernels, Parallel& parallel, const Tensor& out,
                              const Tensor& softmax) const {
   const size_t heads = q.shape[1], panels = ceil_div(q.shape[2], panel_queries);
-  for_each_task(*this, parallel, q.shape[0] * heads * panels, [&](size_t task) {
-    const size_t batch = task / panels / heads, head = task / panels % heads;
+  const size_t tasks = q.shape[0] * heads * panels;
+  const auto place = [&](size_t task) {
+    return Place{task / panels / heads, task / panels % heads, task % panels};
+  };
+  for_each_task(*this, parallel, tasks, [&](size_t task) {
+    const auto [batch, head, panel] = place(task);
+    Upcoming upcoming;
+    add_panel(upcoming, out, place(task));
+    if (task + 1 < tasks) {
+      const Place next = place(task + 1);
+      add_panel(upcoming, q, next);
+      for (const Tensor* x : {&k, &v}) add_first_tile(upcoming, *this, *x, next);
+    }
     const Attention a = one_head(*this, batch, head);
     const AttentionOutput result = out.element == Element::float32
                                        ? AttentionOutput{rows<float>(out, batch, head), {}}
                                        : AttentionOutput{{}, rows<Bfloat16>(out, batch, head)};
-    kernels.attend(a, task % panels, result, static_cast<Softmax*>(address(softmax, batch, head)),
-                   attention_scratch(a));
+    kernels.attention->forward(a, panel, result, static_cast<Softmax*>(address(softmax, batch, head)),
+                               upcoming, attention_scratch(a));
   });
 }
 
@@ -123,10 +152,18 @@ void BatchAttention::backward(const Kernels& kernels, Parallel& parallel, const 
             matrix(gradients.out, batch, head), rows<float>(gradients.q, batch, head),
             rows<float>(gradients.k, batch, head / group), rows<float>(gradients.v, batch, head / group),
             rows<float>(bias_gradient, batch, head)};
-        for (size_t panel = query_hand; panel < panels; panel += hands)
-          kernels.attend_backward(a, panel, key_hand, hands, matrix(out, batch, head),
-                                  static_cast<const Softmax*>(address(softmax, batch, head)), own,
-                                  attention_scratch(a));
+        for (size_t panel = query_hand; panel < panels; panel += hands) {
+          const Place next = panel + hands < panels ? Place{batch, head, panel + hands}
+                             : head + 1 < heads     ? Place{batch, head + 1, 0}
+                                                    : Place{(batch + 1) % batches, 0, 0};
+          Upcoming upcoming;
+          for (const Tensor* x : {&q, &gradients.out, &out, &gradients.q}) add_panel(upcoming, *x, next);
+          for (const Tensor* x : {&k, &v, &gradients.k, &gradients.v})
+            add_first_tile(upcoming, *this, *x, next);
+          kernels.attention->backward(a, panel, key_hand, hands, matrix(out, batch, head),
+                                      static_cast<const Softmax*>(address(softmax, batch, head)), own,
+                                      upcoming, attention_scratch(a));
+        }
       }
     });
   }

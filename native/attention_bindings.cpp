@@ -76,7 +76,8 @@ class Tensors {
     require(array.ndim() == dimensions, name, dimensions == 4 ? "have 4 dimensions" : "have 2 dimensions");
     for (size_t i = 0; i < dimensions; ++i)
       require(array.shape(i) >= 1 && array.shape(i) <= INT32_MAX, name, "have sizes from 1 to 2^31 - 1");
-    require(reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0, name, "be aligned");
+    require(array.data() && reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0, name,
+            "have aligned data");
     return held_.emplace_back(array);
   }
 

@@ -127,8 +127,9 @@ void AttentionOperation::operator()(const Context& context) const {
     a.scale = scale;
     if (causal) a.ahead = 0;
     a.bias = diagonals(bias_from(bias, head), a.queries, a.keys);
-    context.kernels.attend(a, part.offset / panel_queries, {out.from(part.first_query, column), {}}, nullptr,
-                           attention_scratch(a));
+    context.kernels.attention->forward(a, part.offset / panel_queries,
+                                       {out.from(part.first_query, column), {}}, nullptr, {},
+                                       attention_scratch(a));
   });
 }
 

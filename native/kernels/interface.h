@@ -116,10 +116,31 @@ struct Softmax {
   float most, inverse_total;
 };
 
+struct Block {
+  Strided matrix;
+  size_t first_row, rows, width;
+};
+
+// What the thread is likely to need next, for fetching ahead. It is never read or written.
+struct Upcoming {
+  static constexpr size_t most = 8;
+  Block blocks[most];
+  size_t count = 0;
+};
+
 // A task takes a panel of queries through the keys, a tile at a time.
-constexpr size_t panel_queries = 64, tile_keys = 128;
+constexpr size_t panel_queries = 128, tile_keys = 128;
 // Its scratch has this many rows of head_width + value_width + attention_scratch_margin floats.
 constexpr size_t attention_scratch_rows = 2 * panel_queries + tile_keys, attention_scratch_margin = 64;
+
+struct AttentionKernels {
+  // `softmax` has an entry for each query, or is null.
+  void (*forward)(const Attention&, size_t panel, const AttentionOutput&, Softmax* softmax, const Upcoming&,
+                  float* scratch);
+  // Takes every `tile_step`th tile of keys from `first_tile` on.
+  void (*backward)(const Attention&, size_t panel, size_t first_tile, size_t tile_step, const Strided& out,
+                   const Softmax*, const AttentionGradients&, const Upcoming&, float* scratch);
+};
 
 // One query over the cache entries of its row. An entry is H·D keys followed by H·D values.
 struct CachedAttention {
@@ -137,11 +158,7 @@ constexpr size_t cached_group = 4;
 
 struct Kernels {
   MatmulKernels matmul[3];  // by Precision
-  // `softmax` has an entry for each query, or is null.
-  void (*attend)(const Attention&, size_t panel, const AttentionOutput&, Softmax* softmax, float* scratch);
-  // Takes every `tile_step`th tile of keys from `first_tile` on.
-  void (*attend_backward)(const Attention&, size_t panel, size_t first_tile, size_t tile_step,
-                          const Strided& out, const Softmax*, const AttentionGradients&, float* scratch);
+  const AttentionKernels* attention;
   void (*attend_cached_float32)(const CachedAttention&);
   void (*attend_cached_bfloat16)(const CachedAttention&);
   void (*norm)(const float* x, const float* weight, const float* bias, bool center, float eps, size_t width,

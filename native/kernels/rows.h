@@ -28,10 +28,6 @@ void norm(const float* x, const float* weight, const float* bias, bool center, f
   });
 }
 
-void to_bfloat16(const float* x, size_t count, Bfloat16* out) {
-  for (size_t i = 0; i < count; ++i) out[i] = round_to_bfloat16(x[i]);
-}
-
 void top_k(const float* x, size_t count, size_t k, int32_t* indices, float* values) {
   for (size_t i = 0; i < k; ++i) indices[i] = 0, values[i] = -INFINITY;
   const auto consider = [&](size_t first, size_t end) {

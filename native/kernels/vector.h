@@ -63,9 +63,10 @@ namespace regard {
 namespace {
 
 // The address is an integer because it may lie past the end of an array.
+template <int CacheLevel = 2>
 REGARD_INLINE void prefetch([[maybe_unused]] uintptr_t address) {
 #if defined(__GNUC__)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - CacheLevel);
 #endif
 }
 
@@ -124,6 +125,10 @@ REGARD_INLINE Ints round_to_ints(Floats a) { return as_ints(a + splat(rounder)) 
 REGARD_INLINE Bfloat16 round_to_bfloat16(float x) {
   const uint32_t bits = bits_as<uint32_t>(x);
   return static_cast<Bfloat16>(x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+void to_bfloat16(const float* x, size_t count, Bfloat16* out) {
+  for (size_t i = 0; i < count; ++i) out[i] = round_to_bfloat16(x[i]);
 }
 
 }  // namespace

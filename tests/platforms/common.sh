@@ -50,7 +50,7 @@ expect() {
 # expect_private NM FOLDER: a variant's object file offers the linker its table of kernels and nothing else, and
 # runs nothing on loading. Any other code, built with its flags, could reach a processor that lacks them.
 expect_private() {
-  local objects=("$2"/cmake/CMakeFiles/*.dir/native/kernels/variant.cpp.o) object symbols
+  local objects=("$2"/cmake/CMakeFiles/*.dir/native/kernels/{,attention/}variant.cpp.o) object symbols
   for object in "${objects[@]}"; do
     symbols=$("$1" --defined-only --demangle "$object" | awk '$2 ~ /[A-Zuvw]/ || /_GLOBAL__sub_I/' | cut -c18-)
     [[ $symbols =~ ^[DR]\ regard::[a-z0-9_]+$ ]] || fail "$object exports more than its table: $symbols"

@@ -26,7 +26,7 @@ class Backward {
         q_rows_(panel_rows(a.q, a.head_width, true, scratch.take_rows(panel_queries, a.head_width))),
         g_rows_(
             panel_rows(gradients.out, a.value_width, true, scratch.take_rows(panel_queries, a.value_width))),
-        tile_(a, scratch) {
+        tile_(a, Columns::of_keys, scratch) {
     // The tile's scratch is still free.
     const Rows<const float> o =
         panel_rows(out, a.value_width, false, scratch.take_rows(panel_queries, a.value_width));
@@ -41,9 +41,19 @@ class Backward {
     for (size_t i = queries.size(); i % lanes; ++i) mean_[i] = most_[i] = inverse_total_[i] = 0;
   }
 
-  void run(size_t first_tile, size_t tile_step) {
+  void run(size_t first_tile, size_t tile_step, const Upcoming& upcoming) {
     const size_t count = queries_.size();
-    for_each_tile(masks_.keys(), first_tile, tile_step, [&](Range tile) {
+    for_each_tile(masks_.keys(), first_tile, tile_step, [&](Range tile, Range next) {
+      lookahead_.clear();
+      if (next.empty()) {
+        lookahead_.add(upcoming);
+      } else {
+        lookahead_.add(a_.k, next, a_.head_width);
+        lookahead_.add(a_.v, next, a_.value_width);
+        lookahead_.add(strided(gradients_.k), next, a_.head_width);
+        lookahead_.add(strided(gradients_.v), next, a_.value_width);
+      }
+      lookahead_.spread_over(count * tile.size() * (3 * a_.head_width + 2 * a_.value_width));
       draws_.start(tile);
       // Neighbouring strips that see the same keys share one product for dK and one for dV.
       Range waiting{0, 0}, their_keys{0, 0};
@@ -71,27 +81,42 @@ class Backward {
 
   void add_to_queries(Range strip, Range keys) {
     const Rows<float> w{w_ + strip.first, stride}, ds{ds_ + strip.first, stride};
-    q_.dot(strip.first, strip.size(), tile_.keys(keys), keys.size(), w);
+    q_.dot(strip.first, strip.size(), tile_.keys(keys), keys.size(), w, lookahead_);
     masks_.apply(strip, keys, w);
-    g_.dot(strip.first, strip.size(), tile_.values(keys), keys.size(), ds);
+    g_.dot(strip.first, strip.size(), tile_.values(keys), keys.size(), ds, lookahead_);
     draws_.any() ? differentiate<true>(strip, keys) : differentiate<false>(strip, keys);
-    add_product(from(gradients_.q, queries_.first + strip.first), a_.scale, {ds.data, 1, stride},
-                tile_.keys(keys), strip.size(), keys.size(), a_.head_width);
+    add_product({from(gradients_.q, queries_.first + strip.first),
+                 {ds.data, 1, stride},
+                 tile_.keys(keys),
+                 strip.size(),
+                 keys.size(),
+                 a_.head_width},
+                a_.scale, lookahead_);
     if (gradients_.bias.data) add_to_bias(strip, keys);
   }
 
   void add_to_keys(Range part, Range keys) {
     if (keys.empty()) return;
-    add_product(from(gradients_.v, keys.first), a_.dropout.gain, {w_ + part.first, stride, 1},
-                from(g_rows_, part.first), keys.size(), part.size(), a_.value_width);
-    add_product(from(gradients_.k, keys.first), a_.scale, {ds_ + part.first, stride, 1},
-                from(q_rows_, part.first), keys.size(), part.size(), a_.head_width);
+    add_product({from(gradients_.v, keys.first),
+                 {w_ + part.first, stride, 1},
+                 from(g_rows_, part.first),
+                 keys.size(),
+                 part.size(),
+                 a_.value_width},
+                a_.dropout.gain, lookahead_);
+    add_product({from(gradients_.k, keys.first),
+                 {ds_ + part.first, stride, 1},
+                 from(q_rows_, part.first),
+                 keys.size(),
+                 part.size(),
+                 a_.head_width},
+                a_.scale, lookahead_);
   }
 
   REGARD_OUTLINE void add_to_bias(Range strip, Range keys) {
     const Rows<float> bias = from(gradients_.bias, queries_.first + strip.first, keys.first);
     const size_t count = keys.size();
-    read_columns({ds_, Element::float32, stride, 1}, 0, count, strip.first, strip.size(),
+    read_columns(strided({ds_, stride}), 0, count, strip.first, strip.size(),
                  [=](size_t i, size_t j, Floats ds) {
                    float* p = row(bias, i) + j;
                    store(p, load(p, count - j) + ds, count - j);
@@ -126,14 +151,15 @@ class Backward {
   const Probes q_, g_;
   const Rows<const float> q_rows_, g_rows_;
   KeyTile tile_;
+  Lookahead lookahead_;
   alignas(line_bytes) float most_[panel_queries], inverse_total_[panel_queries], mean_[panel_queries];
   alignas(line_bytes) float w_[tile_keys * stride], ds_[tile_keys * stride];  // [key][query]
 };
 
 void attend_backward(const Attention& a, size_t panel, size_t first_tile, size_t tile_step,
                      const Strided& out, const Softmax* softmax, const AttentionGradients& gradients,
-                     float* scratch) {
-  Backward(a, panel_of(a, panel), out, softmax, gradients, {scratch}).run(first_tile, tile_step);
+                     const Upcoming& upcoming, float* scratch) {
+  Backward(a, panel_of(a, panel), out, softmax, gradients, {scratch}).run(first_tile, tile_step, upcoming);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 // Scores are held as [key][query]. With the queries along the lanes, the softmax needs no sum across lanes.
 #pragma once
 
-#include "../rows.h"
+#include "../functions.h"
 #include "dropout.h"
 #include "masks.h"
 #include "products.h"
@@ -21,31 +21,44 @@ class Forward {
         draws_(a.dropout, queries),
         q_(a, a.q, queries.first, queries.size(), a.head_width, a.scale, scratch),
         sums_(scratch.take_rows(panel_queries, a.value_width)),
-        tile_(a, scratch) {}
+        tile_(a, Columns::of_values, scratch) {}
 
   // With SkipZeros, a value whose weight is zero is not even multiplied.
   template <bool SkipZeros>
-  void accumulate() {
+  void accumulate(const Upcoming& upcoming) {
     const size_t count = queries_.size();
     std::memset(sums_.data, 0, count * sums_.stride * sizeof(float));
     // The running maximum starts finite, so a query that has seen no key yet gives zeros and no NaN.
     for (size_t i = 0; i < count; i += lanes) store(most_ + i, splat(-FLT_MAX)), store(total_ + i, zeros());
 
-    for_each_tile(masks_.keys(), 0, 1, [&](Range tile) {
+    for_each_tile(masks_.keys(), 0, 1, [&](Range tile, Range next) {
+      lookahead_.clear();
+      if (next.empty()) {
+        lookahead_.add(upcoming);
+      } else {
+        lookahead_.add(a_.k, next, a_.head_width);
+        lookahead_.add(a_.v, next, a_.value_width);
+      }
+      lookahead_.spread_over(count * tile.size() * (a_.head_width + a_.value_width));
       draws_.start(tile);
       for (size_t first = 0; first < count; first += strip_queries) {
         const Range strip{first, smaller(count, first + strip_queries)}, keys = masks_.prepare(strip, tile);
         if (keys.empty()) continue;
         tile_.read(tile);
         const Rows<float> scores{scores_, round_up(strip.size(), lanes)};
-        q_.dot(strip.first, strip.size(), tile_.keys(keys), keys.size(), scores);
+        q_.dot(strip.first, strip.size(), tile_.keys(keys), keys.size(), scores, lookahead_);
         masks_.apply(strip, keys, scores);
         with_constant<tile_vectors>(scores.stride / lanes, [&](auto vectors) {
           constexpr size_t Vectors = decltype(vectors)::value;
           draws_.any() ? weigh<Vectors, true>(strip, keys) : weigh<Vectors, false>(strip, keys);
         });
-        shrink_and_add<SkipZeros>(from(sums_, first), shrink_, constant(scores), tile_.values(keys),
-                                  strip.size(), keys.size(), a_.value_width);
+        shrink_and_add<SkipZeros>({from(sums_, first),
+                                   {scores.data, 1, scores.stride},
+                                   tile_.values(keys),
+                                   strip.size(),
+                                   keys.size(),
+                                   a_.value_width},
+                                  shrink_, lookahead_);
       }
     });
   }
@@ -110,16 +123,18 @@ class Forward {
   const Probes q_;
   const Rows<float> sums_;
   KeyTile tile_;
+  Lookahead lookahead_;
   alignas(line_bytes) float most_[panel_queries], total_[panel_queries], shrink_[strip_queries];
   alignas(line_bytes) float scores_[tile_keys * strip_queries];
 };
 
-void attend(const Attention& a, size_t panel, const AttentionOutput& out, Softmax* softmax, float* scratch) {
+void attend(const Attention& a, size_t panel, const AttentionOutput& out, Softmax* softmax,
+            const Upcoming& upcoming, float* scratch) {
   Forward forward(a, panel_of(a, panel), {scratch});
-  forward.accumulate<false>();
+  forward.accumulate<false>(upcoming);
   if (forward.write(out, softmax)) return;
   // Perhaps a hidden value is NaN or infinite. The slow way ignores those, and gives the same bits otherwise.
-  forward.accumulate<true>();
+  forward.accumulate<true>({});
   forward.write(out, softmax);
 }
 

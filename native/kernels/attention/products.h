@@ -1,7 +1,7 @@
 // The matrix products of attention, all on one register tile.
 #pragma once
 
-#include "tiles.h"
+#include "lookahead.h"
 
 namespace regard {
 namespace {
@@ -12,40 +12,60 @@ struct Factors {
   size_t across, along;  // to the next row, and to the next term
 };
 
-// finish(i, column, Σ_t a[i][t] · b[t][column...]) for a tile. With SkipZeros, 0 · NaN is 0.
+// out [rows][columns] gets a [rows][terms] times b [terms][columns], whose rows are whole vectors.
+struct Product {
+  Rows<float> out;
+  Factors a;
+  Rows<const float> b;
+  size_t rows, terms, columns;
+};
+
+// Calls finish(the place in `out`, its row, its sum) over one tile. With SkipZeros, 0 · NaN is 0.
 template <size_t Height, size_t Vectors, bool SkipZeros, class Finish>
-REGARD_INLINE void multiply_tile(Factors a, Rows<const float> b, size_t first_row, size_t first_column,
-                                 size_t terms, Finish finish) {
+REGARD_INLINE void multiply_tile(const Product& p, size_t first_row, size_t first_column, Finish finish) {
+  const Rows<float> out = from(p.out, first_row, first_column);
+  if constexpr (Finish::reads) {
+    REGARD_UNROLLED (i, Height)
+      for (size_t line = 0; line < Vectors * sizeof(Floats); line += line_bytes)
+        prefetch<1>(reinterpret_cast<uintptr_t>(row(out, i)) + line);
+  }
   Floats sums[Height][Vectors];
   REGARD_UNROLLED (i, Height)
     REGARD_UNROLLED (v, Vectors) sums[i][v] = zeros();
-  const float* factors = a.data + first_row * a.across;
-  for (size_t t = 0; t < terms; ++t) {
+  const float* factors = p.a.data + first_row * p.a.across;
+  const auto add_term = [&](size_t t) REGARD_INLINE_LAMBDA {
     Floats right[Vectors];
-    REGARD_UNROLLED (v, Vectors) right[v] = load(row(b, t) + first_column + v * lanes);
+    REGARD_UNROLLED (v, Vectors) right[v] = load(row(p.b, t) + first_column + v * lanes);
     REGARD_UNROLLED (i, Height) {
-      const float factor = factors[i * a.across + t * a.along];
+      const float factor = factors[i * p.a.across + t * p.a.along];
       if (SkipZeros && factor == 0) continue;
       REGARD_UNROLLED (v, Vectors) sums[i][v] = mul_add(splat(factor), right[v], sums[i][v]);
     }
+  };
+  size_t t = 0;
+  // Only the tiles that do most of the work are worth their size when unrolled.
+  if constexpr (Vectors == tile_vectors && Height + 1 >= float_tile_rows) {
+    for (; t + 4 <= p.terms; t += 4)
+      REGARD_UNROLLED (step, 4) add_term(t + step);
   }
+  for (; t < p.terms; ++t) add_term(t);
   REGARD_UNROLLED (i, Height)
-    REGARD_UNROLLED (v, Vectors) finish(first_row + i, first_column + v * lanes, sums[i][v]);
+    REGARD_UNROLLED (v, Vectors) finish(row(out, i) + v * lanes, first_row + i, sums[i][v]);
 }
 
-// a [rows][terms] times b [terms][columns], whose rows are whole vectors. The tiles' size changes no bit.
+// The tiles' size changes no bit.
 template <size_t Height, size_t Vectors, bool SkipZeros = false, class Finish>
-REGARD_INLINE void multiply(Factors a, Rows<const float> b, size_t rows, size_t terms, size_t columns,
-                            Finish finish) {
-  for (size_t column = 0; column < columns; column += Vectors * lanes) {
-    with_constant<Vectors>(ceil_div(columns - column, lanes), [&](auto vectors) REGARD_INLINE_LAMBDA {
-      for (size_t first = 0; first < rows;) {
+REGARD_INLINE void multiply(const Product p, Lookahead& lookahead, Finish finish) {
+  for (size_t column = 0; column < p.columns; column += Vectors * lanes) {
+    with_constant<Vectors>(ceil_div(p.columns - column, lanes), [&](auto vectors) REGARD_INLINE_LAMBDA {
+      constexpr size_t Width = decltype(vectors)::value;
+      for (size_t first = 0; first < p.rows;) {
         // The last two tiles share their rows: a low one has too few sums to keep the multipliers busy.
-        const size_t left = rows - first;
+        const size_t left = p.rows - first;
         const size_t count = left <= Height ? left : smaller(Height, (left + 1) / 2);
+        lookahead.advance(count * p.terms * Width * lanes);
         with_constant<Height>(count, [&](auto height) REGARD_INLINE_LAMBDA {
-          multiply_tile<decltype(height)::value, decltype(vectors)::value, SkipZeros>(a, b, first, column,
-                                                                                      terms, finish);
+          multiply_tile<decltype(height)::value, Width, SkipZeros>(p, first, column, finish);
         });
         first += count;
       }
@@ -53,33 +73,43 @@ REGARD_INLINE void multiply(Factors a, Rows<const float> b, size_t rows, size_t 
   }
 }
 
-// out = out · shrink + a b, with a factor for each row and whole vectors in `out`.
+struct Overwrite {
+  static constexpr bool reads = false;
+  REGARD_INLINE void operator()(float* out, size_t, Floats sum) const { store(out, sum); }
+};
+
+struct ShrinkAndAdd {
+  static constexpr bool reads = true;
+  const float* shrink;
+  REGARD_INLINE void operator()(float* out, size_t i, Floats sum) const {
+    store(out, mul_add(load(out), splat(shrink[i]), sum));
+  }
+};
+
+struct AddScaled {
+  static constexpr bool reads = true;
+  float scale;
+  size_t count;
+  REGARD_INLINE void operator()(float* out, size_t, Floats sum) const {
+    store(out, mul_add(sum, splat(scale), load(out, count)), count);
+  }
+};
+
+// out = out · shrink + a b, with a factor for each row and whole vectors in `out`. a's rows are adjacent.
 template <bool SkipZeros>
-REGARD_OUTLINE void shrink_and_add(Rows<float> out, const float* shrink, Rows<const float> a_transposed,
-                                   Rows<const float> b, size_t rows, size_t terms, size_t columns) {
-  const Factors a{a_transposed.data, 1, a_transposed.stride};
-  const auto finish = [=](size_t i, size_t column, Floats sum) REGARD_INLINE_LAMBDA {
-    float* p = row(out, i) + column;
-    store(p, mul_add(load(p), splat(shrink[i]), sum));
-  };
-  if (SkipZeros || rows == 1) return multiply<1, 8, SkipZeros>(a, b, rows, terms, columns, finish);
-  multiply<float_tile_rows, tile_vectors>(a, b, rows, terms, columns, finish);
+REGARD_OUTLINE void shrink_and_add(Product p, const float* shrink, Lookahead& lookahead) {
+  p.a.across = 1;
+  if (SkipZeros || p.rows == 1) return multiply<1, 8, SkipZeros>(p, lookahead, ShrinkAndAdd{shrink});
+  multiply<float_tile_rows, tile_vectors>(p, lookahead, ShrinkAndAdd{shrink});
 }
 
 // out += scale · a b
-REGARD_OUTLINE void add_product(Rows<float> out, float scale, Factors a, Rows<const float> b, size_t rows,
-                                size_t terms, size_t columns) {
-  const size_t whole = columns / lanes * lanes;
-  multiply<float_tile_rows, tile_vectors>(a, b, rows, terms, whole,
-                                          [=](size_t i, size_t column, Floats sum) REGARD_INLINE_LAMBDA {
-                                            float* p = row(out, i) + column;
-                                            store(p, mul_add(sum, splat(scale), load(p)));
-                                          });
-  const size_t rest = columns - whole;
-  multiply<float_tile_rows, 1>(a, from(b, 0, whole), rows, terms, rest, [=](size_t i, size_t, Floats sum) {
-    float* p = row(out, i) + whole;
-    store(p, mul_add(sum, splat(scale), load(p, rest)), rest);
-  });
+REGARD_OUTLINE void add_product(const Product& p, float scale, Lookahead& lookahead) {
+  const size_t rest = p.columns % lanes, whole = p.columns - rest;
+  multiply<float_tile_rows, tile_vectors>({p.out, p.a, p.b, p.rows, p.terms, whole}, lookahead,
+                                          AddScaled{scale, lanes});
+  multiply<float_tile_rows, 1>({from(p.out, 0, whole), p.a, from(p.b, 0, whole), p.rows, p.terms, rest},
+                               lookahead, AddScaled{scale, rest});
 }
 
 // A panel's queries, or its output's gradient, laid out for dot products with many keys or values.
@@ -105,11 +135,11 @@ class Probes {
 
   // out[j][i] = others[j] · probe[strip + i], in whole vectors.
   REGARD_OUTLINE void dot(size_t strip, size_t probes, Rows<const float> others, size_t count,
-                          Rows<float> out) const {
+                          Rows<float> out, Lookahead& lookahead) const {
     if (few_) return dot_each(probes, others, count, out);
+    const Rows<const float> columns{data_ + strip * width_, strip_queries};
     multiply<float_tile_rows, tile_vectors>(
-        {others.data, others.stride, 1}, {data_ + strip * width_, strip_queries}, count, width_, probes,
-        [=](size_t j, size_t i, Floats sum) REGARD_INLINE_LAMBDA { store(row(out, j) + i, sum); });
+        {out, {others.data, others.stride, 1}, columns, count, width_, probes}, lookahead, Overwrite{});
   }
 
  private:

@@ -31,6 +31,8 @@ REGARD_INLINE Rows<T> from(Rows<T> x, size_t first_row, size_t first_column = 0)
 
 REGARD_INLINE Rows<const float> constant(Rows<float> x) { return {x.data, x.stride}; }
 
+REGARD_INLINE Strided strided(Rows<float> x) { return {x.data, Element::float32, ptrdiff_t(x.stride), 1}; }
+
 // Calls body with the address of an element, in its own type.
 template <class Body>
 REGARD_INLINE void at(const Strided& x, size_t i, size_t j, Body body) {

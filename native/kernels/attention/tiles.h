@@ -22,22 +22,29 @@ REGARD_INLINE Range panel_of(const Attention& a, size_t panel) {
   return {panel * panel_queries, smaller(a.queries, (panel + 1) * panel_queries)};
 }
 
-// Tiles lie on a fixed grid, so that the order of a query's sums does not depend on what its neighbours see.
+// Calls body(tile, the next). Tiles lie on a fixed grid, so that the order of a query's sums does not depend
+// on what its neighbours see.
 template <class Body>
 REGARD_INLINE void for_each_tile(Range keys, size_t first_tile, size_t step, Body body) {
   if (keys.empty()) return;
   size_t tile = keys.first / tile_keys;
   while (tile % step != first_tile) ++tile;
-  for (; tile * tile_keys < keys.end; tile += step)
-    body(keys.within({tile * tile_keys, (tile + 1) * tile_keys}));
+  const auto keys_of = [&](size_t index) {
+    return keys.within({index * tile_keys, (index + 1) * tile_keys});
+  };
+  for (; !keys_of(tile).empty(); tile += step) body(keys_of(tile), keys_of(tile + step));
 }
+
+// A pass reads one of the two down its columns, where rows far apart would evict each other.
+enum class Columns { of_keys, of_values };
 
 // A tile's keys and values, read when the first strip needs them.
 class KeyTile {
  public:
   // Takes the rest of the scratch.
-  KeyTile(const Attention& a, Arena scratch)
+  KeyTile(const Attention& a, Columns columns, Arena scratch)
       : a_(a),
+        columns_(columns),
         spare_keys_(scratch.take_rows(tile_keys, a.head_width)),
         spare_values_(scratch.take_rows(tile_keys, a.value_width)) {}
 
@@ -45,8 +52,10 @@ class KeyTile {
     if (tile.first == first_) return;
     first_ = tile.first;
     const bool often = a_.queries > lanes;
-    keys_ = read_rows(a_.k, first_, tile.size(), a_.head_width, often, spare_keys_);
-    values_ = read_rows(a_.v, first_, tile.size(), a_.value_width, often, spare_values_);
+    keys_ = read_rows(a_.k, first_, tile.size(), a_.head_width, often && columns_ == Columns::of_keys,
+                      spare_keys_);
+    values_ = read_rows(a_.v, first_, tile.size(), a_.value_width, often && columns_ == Columns::of_values,
+                        spare_values_);
   }
 
   Rows<const float> keys(Range part) const { return from(keys_, part.first - first_); }
@@ -54,6 +63,7 @@ class KeyTile {
 
  private:
   const Attention& a_;
+  const Columns columns_;
   const Rows<float> spare_keys_, spare_values_;
   Rows<const float> keys_, values_;
   size_t first_ = SIZE_MAX;

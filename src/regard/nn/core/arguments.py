@@ -18,34 +18,38 @@ _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 _INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
-def checked_operands(**operands: Tensor) -> list[Tensor]:
-    """q, k and perhaps v, which fit each other, in the type that autocast asks for."""
-    for name, x in operands.items():
-        _require_tensor(name, x)
-        if x.dim() != 4:
-            raise RegardError(
-                f"{name} must have 4 dimensions (batch, heads, positions, head width), not {tuple(x.shape)}"
-            )
-    q, k, *rest = tensors = list(operands.values())
-    if dtype := autocast_type(q):
-        q, k, *rest = tensors = [narrowed(x, dtype) for x in tensors]
-    if q.dtype not in _FLOATS:
-        raise RegardError(f"q must be float32, bfloat16, float16 or float64, not {q.dtype}")
-    for name, x in zip("kv", tensors[1:], strict=False):
-        _require_device(name, x, q)
-        if x.dtype != q.dtype:
-            raise RegardError(f"{name} must have q's type, {q.dtype}, not {x.dtype}")
-
-    (batch, heads, _, width), (key_batch, groups, keys, key_width) = q.shape, k.shape
+def checked_operands(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """In the type that autocast asks for."""
+    batch, heads, _, width = _shape("q", q)
+    key_batch, groups, keys, key_width = _shape("k", k)
+    value_batch, value_groups, values, _ = _shape("v", v)
     if key_batch != batch or key_width != width:
         raise RegardError(f"k {tuple(k.shape)} must have the batch and head width of q {tuple(q.shape)}")
     if groups != heads and (groups == 0 or heads % groups):
         raise RegardError(f"k has {groups} heads, which must divide q's {heads}; dimension 1 holds the heads")
-    if rest and rest[0].shape[:3] != (batch, groups, keys):
+    if value_batch != batch or value_groups != groups or values != keys:
         raise RegardError(
-            f"v {tuple(rest[0].shape)} must have the batch, heads and positions of k {tuple(k.shape)}"
+            f"v {tuple(v.shape)} must have the batch, heads and positions of k {tuple(k.shape)}"
         )
-    return tensors
+
+    if narrow := autocast_type(q):
+        q, k, v = narrowed(q, narrow), narrowed(k, narrow), narrowed(v, narrow)
+    if (dtype := q.dtype) not in _FLOATS:
+        raise RegardError(f"q must be float32, bfloat16, float16 or float64, not {dtype}")
+    for name, x in (("k", k), ("v", v)):
+        _require_device(name, x, q)
+        if x.dtype != dtype:
+            raise RegardError(f"{name} must have q's type, {dtype}, not {x.dtype}")
+    return q, k, v
+
+
+def _shape(name: str, x: Tensor) -> torch.Size:
+    _require_tensor(name, x)
+    if len(shape := x.shape) != 4:
+        raise RegardError(
+            f"{name} must have 4 dimensions (batch, heads, positions, head width), not {tuple(shape)}"
+        )
+    return shape
 
 
 def checked_scale(scale: float | None, q: Tensor) -> float:
@@ -75,13 +79,10 @@ def checked_mask(
 ) -> Mask:
     if not isinstance(causal, bool):
         raise RegardError(f"causal must be True or False, not {type(causal).__name__}; a mask goes in allow")
-    mask = Mask(
-        allow=None if allow is None else _allow(allow, q, k),
-        bias=None if bias is None else _bias(bias, q, k),
-        end=None if key_lengths is None else _key_lengths(key_lengths, k)[:, None],
-        causal=causal,
-        window=None if window is None else _window(window),
-    )
+    allow = None if allow is None else _allow(allow, q, k)
+    bias = None if bias is None else _bias(bias, q, k)
+    end = None if key_lengths is None else _key_lengths(key_lengths, k).unsqueeze(1)
+    mask = Mask(allow, bias, None, end, causal, None if window is None else _window(window))
     if packed is None:
         if packed_keys is not None:
             raise RegardError("packed_keys needs packed, the lengths of the queries' sequences")
@@ -125,9 +126,13 @@ def _bias(bias: Tensor, q: Tensor, k: Tensor) -> Tensor:
 
 def _fitting_scores(name: str, x: Tensor, q: Tensor, k: Tensor) -> Tensor:
     _require_device(name, x, q)
-    scores = (*q.shape[:3], k.shape[2])
+    batch, heads, queries, _ = q.shape
+    scores = (batch, heads, queries, k.shape[2])
     full = x[(None,) * (4 - x.dim())] if x.dim() < 4 else x
-    if full.dim() != 4 or any(n != 1 and n != size for n, size in zip(full.shape, scores, strict=True)):
+    fits = full.dim() == 4
+    for size, needed in zip(full.shape, scores, strict=False):
+        fits = fits and (size == 1 or size == needed)
+    if not fits:
         raise RegardError(
             f"{name} {tuple(x.shape)} does not broadcast to (batch, heads, queries, keys) = {scores}"
         )
@@ -184,7 +189,7 @@ def _readable(x: Tensor) -> bool:
 
 
 def _is_number(x: object) -> bool:
-    return not isinstance(x, bool) and isinstance(x, (float, int, torch.SymFloat, Real))
+    return type(x) is float or (not isinstance(x, bool) and isinstance(x, (int, torch.SymFloat, Real)))
 
 
 def _require_tensor(name: str, x: object) -> None:
@@ -195,5 +200,5 @@ def _require_tensor(name: str, x: object) -> None:
 
 
 def _require_device(name: str, x: Tensor, q: Tensor) -> None:
-    if x.device != q.device:
+    if not (x.is_cpu and q.is_cpu) and x.device != q.device:
         raise RegardError(f"{name} is on {x.device}, but q is on {q.device}")

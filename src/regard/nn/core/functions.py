@@ -42,7 +42,7 @@ def attention(
         dropout: The share of the weights to drop. Pass 0 when not training.
         scale: 1/√D by default.
     """
-    q, k, v = checked_operands(q=q, k=k, v=v)
+    q, k, v = checked_operands(q, k, v)
     mask = checked_mask(q, k, allow, bias, causal, window, key_lengths, packed, packed_keys)
     scale, dropout = checked_scale(scale, q), checked_dropout(dropout)
     if q.dtype == torch.float64 or transforming() or q.numel() == 0 or v.numel() == 0:
@@ -70,7 +70,7 @@ def attention_weights(
 
     A row sums to 1 before dropout, or is zero if its query sees no key.
     """
-    q, k = checked_operands(q=q, k=k)
+    q, k, _ = checked_operands(q, k, k)
     mask = checked_mask(q, k, allow, bias, causal, window, key_lengths, packed, packed_keys)
     scale, dropout = checked_scale(scale, q), checked_dropout(dropout)
     return reference.weights(q, k, mask, scale, dropout, new_seed(dropout, q))

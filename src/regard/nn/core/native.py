@@ -13,6 +13,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 from regard import kernels
 from regard.nn.core import reference
 from regard.nn.core.masks import Mask
+from regard.nn.core.tracing import ordinary
 
 TYPES = (torch.float32, torch.bfloat16)
 
@@ -36,18 +37,45 @@ _attention_backward = torch.ops.regard.attention_backward.default
 def attend(
     q: Tensor, k: Tensor, v: Tensor, mask: Mask, scale: float, dropout: float, seed: Tensor | None
 ) -> Tensor:
-    bias = mask.bias if mask.bias is None or mask.bias.dtype in TYPES else mask.bias.float()
-    out: Tensor = _attention(
-        q, k, v, mask.allow, bias, mask.first, mask.end, seed, mask.causal, mask.window, scale, dropout
-    )[0]
+    allow, bias, first, end, causal, window = mask
+    if bias is not None and bias.dtype not in TYPES:
+        bias = bias.float()
+    tensors = (q, k, v, allow, bias, first, end, seed)
+    out: Tensor
+    # Going through the dispatcher takes longer than one query does, so an ordinary call goes round it.
+    if not ordinary(tensors):
+        out, _ = _attention(*tensors, causal, window, scale, dropout)
+    elif torch.is_grad_enabled() and (
+        q.requires_grad or k.requires_grad or v.requires_grad or (bias is not None and bias.requires_grad)
+    ):
+        out = _Differentiable.apply(*tensors, causal, window, scale, dropout)  # type: ignore[no-untyped-call]
+    else:
+        out = _empty_output(q, v)
+        _kernel(*tensors, causal, window, scale, dropout).forward(_threads(), to_dlpack(out))
     return out
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        results = _forward(*inputs)
+        _save(ctx, inputs, results)
+        return results[0]
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return _differentiate(ctx, *gradients)
+
+
+def _empty_output(q: Tensor, v: Tensor) -> Tensor:
+    batch, heads, queries, _ = q.shape
+    return _laid_out_like(q, (batch, heads, queries, v.shape[3]), q.dtype)
 
 
 def _empty_results(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     """The output, and the two numbers for each query that its weights can be made again from."""
     batch, heads, queries, _width = q.shape
-    softmax = q.new_empty((batch, heads, queries, 2), dtype=torch.float32)
-    return _laid_out_like(q, (batch, heads, queries, v.shape[3]), q.dtype), softmax
+    return _empty_output(q, v), q.new_empty((batch, heads, queries, 2), dtype=torch.float32)
 
 
 def _forward(*inputs: Any) -> tuple[Tensor, Tensor]:
@@ -77,7 +105,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
     ctx.mark_non_differentiable(output[1])
 
 
-def _differentiate(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+def _differentiate(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
     out, softmax, *tensors = ctx.saved_tensors
     of_bias = ctx.needs_input_grad[4]
     if torch.is_grad_enabled():
@@ -111,16 +139,14 @@ def _kernel(*inputs: Any) -> kernels.Attention:
 
 
 def _laid_out_like(x: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """With batch, heads and positions in x's order in memory, so that joining the heads again is a view."""
+    """With the heads side by side if x's are, so that joining them again is a view."""
     if x.is_contiguous():
         return x.new_empty(shape, dtype=dtype)
-    strides = x.stride()
-    # How many dimensions lie outside each. An expanded one counts as outermost.
-    depth = [0, 0, 0]
-    for i, j in ((0, 1), (0, 2), (1, 2)):
-        depth[i if 0 < strides[i] < strides[j] else j] += 1
-    order = [depth.index(n) for n in range(3)] if len(set(depth)) == 3 else [0, 1, 2]
-    return torch.empty_permuted(shape, [*order, 3], dtype=dtype, device=x.device)
+    batch, head, position, _ = x.stride()
+    order = (0, 1, 2, 3)
+    if 0 < head < position:
+        order = (2, 0, 1, 3) if 0 < batch < position else (0, 2, 1, 3)
+    return torch.empty_permuted(shape, order, dtype=dtype, device=x.device)
 
 
 @cache
@@ -134,8 +160,8 @@ def _threads() -> kernels.Threads:
         return kernels.ThreadPool(min(torch.get_num_threads(), kernels.MAX_THREADS))
 
 
-torch.library.register_kernel(_attention, "cpu", _forward)
-torch.library.register_kernel(_attention_backward, "cpu", _backward)
+torch.library.impl("regard::attention", "cpu", _forward)
+torch.library.impl("regard::attention_backward", "cpu", _backward)
 torch.library.register_fake(_attention, _empty_results)
 torch.library.register_fake(_attention_backward, _empty_gradients)
 torch.library.register_autograd(_attention, _differentiate, setup_context=_save)

@@ -1,7 +1,12 @@
-"""What torch is doing with a call, beyond running it. Its only private names that regard uses are here."""
+"""What torch is doing with a call, beyond running it. It tells only through private names."""
+
+from collections.abc import Iterable
 
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
+
+_PLAIN = (Tensor, torch.nn.Parameter)
 
 
 def transforming() -> bool:
@@ -17,3 +22,13 @@ def eager() -> bool:
         or torch._C._len_torch_dispatch_stack()
         or transforming()
     )
+
+
+def ordinary(tensors: Iterable[Tensor | None]) -> bool:
+    """Whether the dispatcher would do nothing with these but call the kernel."""
+    if not eager() or torch._C._autograd._profiler_enabled():
+        return False
+    for x in tensors:  # noqa: SIM110 (a generator is slower)
+        if x is not None and (type(x) not in _PLAIN or x.is_neg()):
+            return False
+    return True

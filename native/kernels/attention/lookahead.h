@@ -1,0 +1,61 @@
+// Fetches the rows that come next while the multipliers work. The processor's own prefetcher starts too late
+// on a head of 32 tokens or on strided rows, and a burst of requests would stall the products just as misses
+// do.
+#pragma once
+
+#include "tiles.h"
+
+namespace regard {
+namespace {
+
+class Lookahead {
+ public:
+  void clear() { current_ = count_ = rows_ = bytes_ = credit_ = 0, price_ = SIZE_MAX; }
+
+  void add(const Block& block) {
+    if (block.rows == 0 || block.matrix.column_stride != 1) return;
+    const size_t size = block.matrix.element == Element::float32 ? sizeof(float) : sizeof(Bfloat16);
+    const size_t stride = size_t(block.matrix.row_stride) * size;
+    queue_[count_++] = {reinterpret_cast<uintptr_t>(block.matrix.data) + block.first_row * stride, stride,
+                        block.width * size, block.rows};
+    rows_ += block.rows;
+    bytes_ += block.rows * block.width * size;
+  }
+
+  void add(const Strided& x, Range rows, size_t width) { add(Block{x, rows.first, rows.size(), width}); }
+
+  void add(const Upcoming& upcoming) {
+    for (size_t i = 0; i < upcoming.count; ++i) add(upcoming.blocks[i]);
+  }
+
+  // Spreads the rows over products with so many multiplications, less a margin for masked ones.
+  void spread_over(size_t multiplications) {
+    if (rows_ > 0 && bytes_ <= most_bytes) price_ = (multiplications - multiplications / 8) / rows_;
+  }
+
+  REGARD_INLINE void advance(size_t multiplications) {
+    for (credit_ += multiplications; credit_ >= price_; credit_ -= price_) {
+      Waiting& w = queue_[current_];
+      const uintptr_t end = w.address + w.bytes;
+      for (uintptr_t line = w.address / line_bytes * line_bytes; line < end; line += line_bytes)
+        prefetch(line);
+      w.address += w.stride;
+      if (--w.rows == 0 && ++current_ == count_) return clear();
+    }
+  }
+
+ private:
+  // More would push what is in use out of the second-level cache.
+  static constexpr size_t most_bytes = 256 << 10;
+
+  struct Waiting {
+    uintptr_t address;
+    size_t stride, bytes, rows;
+  };
+
+  Waiting queue_[Upcoming::most];
+  size_t current_ = 0, count_ = 0, rows_ = 0, bytes_ = 0, credit_ = 0, price_ = SIZE_MAX;
+};
+
+}  // namespace
+}  // namespace regard

@@ -1,0 +1,11 @@
+// Compiled once for each vector header. The variants of an instruction set share it, since it uses none of
+// their extensions and is the larger part of the build.
+#include "backward.h"
+#include "forward.h"
+
+namespace regard {
+
+extern const AttentionKernels REGARD_ATTENTION;
+const AttentionKernels REGARD_ATTENTION = {attend, attend_backward};
+
+}  // namespace regard
