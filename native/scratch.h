@@ -25,8 +25,8 @@ class Scratch {
 
 inline float* attention_scratch(const Attention& a) {
   thread_local Scratch scratch;
-  return scratch.get<float>(attention_scratch_rows *
-                            (a.head_width + a.value_width + attention_scratch_margin));
+  return scratch.get<float>(attention_scratch_per_width * (a.head_width + a.value_width) +
+                            attention_scratch_fixed);
 }
 
 }  // namespace regard

@@ -130,8 +130,10 @@ struct Upcoming {
 
 // A task takes a panel of queries through the keys, a tile at a time.
 constexpr size_t panel_queries = 128, tile_keys = 128;
-// Its scratch has this many rows of head_width + value_width + attention_scratch_margin floats.
-constexpr size_t attention_scratch_rows = 2 * panel_queries + tile_keys, attention_scratch_margin = 64;
+// The floats of its scratch: so many for each unit of head_width + value_width, and so many more.
+constexpr size_t attention_scratch_per_width = 2 * panel_queries + tile_keys;
+constexpr size_t attention_scratch_fixed =
+    64 * attention_scratch_per_width + 2 * tile_keys * (panel_queries + 16);
 
 struct AttentionKernels {
   // `softmax` has an entry for each query, or is null.

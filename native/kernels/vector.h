@@ -15,11 +15,13 @@
 #define REGARD_INLINE_LAMBDA __attribute__((always_inline))
 #define REGARD_OUTLINE __attribute__((noinline))
 #define REGARD_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < count; ++i)
+#define REGARD_UNROLL_BY_4 _Pragma("GCC unroll 4")
 #else
 #define REGARD_INLINE __forceinline
 #define REGARD_INLINE_LAMBDA
 #define REGARD_OUTLINE __declspec(noinline)
 #define REGARD_UNROLLED(i, count) for (size_t i = 0; i < count; ++i)
+#define REGARD_UNROLL_BY_4
 #endif
 
 namespace regard {

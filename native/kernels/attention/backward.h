@@ -21,6 +21,8 @@ class Backward {
         queries_(queries),
         masks_(a, queries),
         draws_(a.dropout, queries),
+        w_(scratch.take(tile_keys * stride)),
+        ds_(scratch.take(tile_keys * stride)),
         q_(a, a.q, queries.first, queries.size(), a.head_width, a.scale, scratch),
         g_(a, gradients.out, queries.first, queries.size(), a.value_width, a.dropout.gain, scratch),
         q_rows_(panel_rows(a.q, a.head_width, true, scratch.take_rows(panel_queries, a.head_width))),
@@ -44,16 +46,8 @@ class Backward {
   void run(size_t first_tile, size_t tile_step, const Upcoming& upcoming) {
     const size_t count = queries_.size();
     for_each_tile(masks_.keys(), first_tile, tile_step, [&](Range tile, Range next) {
-      lookahead_.clear();
-      if (next.empty()) {
-        lookahead_.add(upcoming);
-      } else {
-        lookahead_.add(a_.k, next, a_.head_width);
-        lookahead_.add(a_.v, next, a_.value_width);
-        lookahead_.add(strided(gradients_.k), next, a_.head_width);
-        lookahead_.add(strided(gradients_.v), next, a_.value_width);
-      }
-      lookahead_.spread_over(count * tile.size() * (3 * a_.head_width + 2 * a_.value_width));
+      lookahead_.plan(a_, &gradients_, next, upcoming,
+                      count * tile.size() * (3 * a_.head_width + 2 * a_.value_width));
       draws_.start(tile);
       // Neighbouring strips that see the same keys share one product for dK and one for dV.
       Range waiting{0, 0}, their_keys{0, 0};
@@ -85,32 +79,20 @@ class Backward {
     masks_.apply(strip, keys, w);
     g_.dot(strip.first, strip.size(), tile_.values(keys), keys.size(), ds, lookahead_);
     draws_.any() ? differentiate<true>(strip, keys) : differentiate<false>(strip, keys);
-    add_product({from(gradients_.q, queries_.first + strip.first),
-                 {ds.data, 1, stride},
-                 tile_.keys(keys),
-                 strip.size(),
-                 keys.size(),
-                 a_.head_width},
-                a_.scale, lookahead_);
+    const Rows<float> dq = from(gradients_.q, queries_.first + strip.first);
+    const Factors ds_by_query{ds.data, 1, stride};
+    add_product({dq, ds_by_query, tile_.keys(keys), strip.size(), keys.size(), a_.head_width}, a_.scale,
+                lookahead_);
     if (gradients_.bias.data) add_to_bias(strip, keys);
   }
 
   void add_to_keys(Range part, Range keys) {
     if (keys.empty()) return;
-    add_product({from(gradients_.v, keys.first),
-                 {w_ + part.first, stride, 1},
-                 from(g_rows_, part.first),
-                 keys.size(),
-                 part.size(),
-                 a_.value_width},
-                a_.dropout.gain, lookahead_);
-    add_product({from(gradients_.k, keys.first),
-                 {ds_ + part.first, stride, 1},
-                 from(q_rows_, part.first),
-                 keys.size(),
-                 part.size(),
-                 a_.head_width},
-                a_.scale, lookahead_);
+    const Rows<float> dk = from(gradients_.k, keys.first), dv = from(gradients_.v, keys.first);
+    const Factors w{w_ + part.first, stride, 1}, ds{ds_ + part.first, stride, 1};
+    const Rows<const float> q = from(q_rows_, part.first), g = from(g_rows_, part.first);
+    add_product({dv, w, g, keys.size(), part.size(), a_.value_width}, a_.dropout.gain, lookahead_);
+    add_product({dk, ds, q, keys.size(), part.size(), a_.head_width}, a_.scale, lookahead_);
   }
 
   REGARD_OUTLINE void add_to_bias(Range strip, Range keys) {
@@ -128,8 +110,8 @@ class Backward {
   REGARD_OUTLINE void differentiate(Range strip, Range keys) {
     for (size_t i = strip.first; i < strip.end; i += lanes) {
       const Floats most = load(most_ + i), inverse_total = load(inverse_total_ + i), mean = load(mean_ + i);
-      for (size_t j = 0; j < keys.size(); ++j) {
-        float *w = w_ + j * stride + i, *ds = ds_ + j * stride + i;
+      float *w = w_ + i, *ds = ds_ + i;
+      for (size_t j = 0; j < keys.size(); ++j, w += stride, ds += stride) {
         const Floats p = exp_of_negative(load(w) - most) * inverse_total;
         if constexpr (Drops) {
           const Chosen dropped = draws_.dropped(keys.first + j, i);
@@ -148,12 +130,12 @@ class Backward {
   const Range queries_;
   Masks masks_;
   Draws draws_;
+  float *const w_, *const ds_;  // [key][query]
   const Probes q_, g_;
   const Rows<const float> q_rows_, g_rows_;
   KeyTile tile_;
   Lookahead lookahead_;
   alignas(line_bytes) float most_[panel_queries], inverse_total_[panel_queries], mean_[panel_queries];
-  alignas(line_bytes) float w_[tile_keys * stride], ds_[tile_keys * stride];  // [key][query]
 };
 
 void attend_backward(const Attention& a, size_t panel, size_t first_tile, size_t tile_step,

@@ -32,14 +32,7 @@ class Forward {
     for (size_t i = 0; i < count; i += lanes) store(most_ + i, splat(-FLT_MAX)), store(total_ + i, zeros());
 
     for_each_tile(masks_.keys(), 0, 1, [&](Range tile, Range next) {
-      lookahead_.clear();
-      if (next.empty()) {
-        lookahead_.add(upcoming);
-      } else {
-        lookahead_.add(a_.k, next, a_.head_width);
-        lookahead_.add(a_.v, next, a_.value_width);
-      }
-      lookahead_.spread_over(count * tile.size() * (a_.head_width + a_.value_width));
+      lookahead_.plan(a_, nullptr, next, upcoming, count * tile.size() * (a_.head_width + a_.value_width));
       draws_.start(tile);
       for (size_t first = 0; first < count; first += strip_queries) {
         const Range strip{first, smaller(count, first + strip_queries)}, keys = masks_.prepare(strip, tile);
@@ -48,17 +41,10 @@ class Forward {
         const Rows<float> scores{scores_, round_up(strip.size(), lanes)};
         q_.dot(strip.first, strip.size(), tile_.keys(keys), keys.size(), scores, lookahead_);
         masks_.apply(strip, keys, scores);
-        with_constant<tile_vectors>(scores.stride / lanes, [&](auto vectors) {
-          constexpr size_t Vectors = decltype(vectors)::value;
-          draws_.any() ? weigh<Vectors, true>(strip, keys) : weigh<Vectors, false>(strip, keys);
-        });
-        shrink_and_add<SkipZeros>({from(sums_, first),
-                                   {scores.data, 1, scores.stride},
-                                   tile_.values(keys),
-                                   strip.size(),
-                                   keys.size(),
-                                   a_.value_width},
-                                  shrink_, lookahead_);
+        const Factors weights = weigh(strip, keys, scores.stride);
+        const Rows<float> sums = from(sums_, first);
+        const Product product{sums, weights, tile_.values(keys), strip.size(), keys.size(), a_.value_width};
+        shrink_and_add<SkipZeros>(product, shrink_, lookahead_);
       }
     });
   }
@@ -91,8 +77,35 @@ class Forward {
 
  private:
   // Turns scores into weights relative to the greatest score so far, and says how far the older ones shrink.
+  Factors weigh(Range strip, Range keys, size_t stride) {
+    if (a_.queries == 1 && !draws_.any()) {
+      weigh_alone(keys.size());
+      return {scores_, 1, 1};
+    }
+    with_constant<tile_vectors>(stride / lanes, [&](auto vectors) {
+      constexpr size_t Vectors = decltype(vectors)::value;
+      draws_.any() ? weigh_strip<Vectors, true>(strip, keys) : weigh_strip<Vectors, false>(strip, keys);
+    });
+    return {scores_, 1, stride};
+  }
+
+  // One query would fill one lane, so its keys take the lanes.
+  void weigh_alone(size_t count) {
+    for (size_t j = 1; j < count; ++j) scores_[j] = scores_[j * lanes];
+    store(scores_ + count, hidden());
+    Floats most = splat(most_[0]), total = zeros();
+    for (size_t j = 0; j < count; j += lanes) most = max(most, load(scores_ + j));
+    most = splat(largest(most));
+    for (size_t j = 0; j < count; j += lanes) {
+      const Floats weight = exp_of_negative(load(scores_ + j) - most);
+      total = total + weight;
+      store(scores_ + j, weight);
+    }
+    rescale(0, 0, most, splat(sum(total)));
+  }
+
   template <size_t Vectors, bool Drops>
-  REGARD_OUTLINE void weigh(Range strip, Range keys) {
+  REGARD_OUTLINE void weigh_strip(Range strip, Range keys) {
     const size_t count = keys.size();
     Floats most[Vectors], total[Vectors];
     REGARD_UNROLLED (v, Vectors) most[v] = load(most_ + strip.first + v * lanes), total[v] = zeros();
@@ -107,13 +120,14 @@ class Forward {
               Drops ? zero_where(draws_.dropped(keys.first + j, strip.first + v * lanes), weight) : weight);
       }
     }
-    REGARD_UNROLLED (v, Vectors) {
-      const size_t i = strip.first + v * lanes;
-      const Floats shrink = exp_of_negative(load(most_ + i) - most[v]);
-      store(shrink_ + v * lanes, shrink);
-      store(most_ + i, most[v]);
-      store(total_ + i, mul_add(load(total_ + i), shrink, total[v]));
-    }
+    REGARD_UNROLLED (v, Vectors) rescale(strip.first, v * lanes, most[v], total[v]);
+  }
+
+  REGARD_INLINE void rescale(size_t strip, size_t i, Floats most, Floats total) {
+    const Floats shrink = exp_of_negative(load(most_ + strip + i) - most);
+    store(shrink_ + i, shrink);
+    store(most_ + strip + i, most);
+    store(total_ + strip + i, mul_add(load(total_ + strip + i), shrink, total));
   }
 
   const Attention& a_;

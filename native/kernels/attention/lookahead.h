@@ -10,7 +10,47 @@ namespace {
 
 class Lookahead {
  public:
-  void clear() { current_ = count_ = rows_ = bytes_ = credit_ = 0, price_ = SIZE_MAX; }
+  // Called as a tile starts, with the multiplications that it will take if nothing is masked.
+  void plan(const Attention& a, const AttentionGradients* gradients, Range next_tile,
+            const Upcoming& next_task, size_t multiplications) {
+    current_ = count_ = rows_ = bytes_ = credit_ = 0, price_ = never;
+    if (few_queries(a)) return;
+    if (next_tile.empty()) {
+      for (size_t i = 0; i < next_task.count; ++i) add(next_task.blocks[i]);
+    } else {
+      add({a.k, next_tile.first, next_tile.size(), a.head_width});
+      add({a.v, next_tile.first, next_tile.size(), a.value_width});
+      if (gradients) {
+        add({strided(gradients->k), next_tile.first, next_tile.size(), a.head_width});
+        add({strided(gradients->v), next_tile.first, next_tile.size(), a.value_width});
+      }
+    }
+    if (rows_ > 0 && bytes_ <= most_bytes) price_ = (multiplications - multiplications / 8) / rows_;
+  }
+
+  REGARD_INLINE void advance(size_t multiplications) {
+    for (credit_ += multiplications; credit_ >= price_; credit_ -= price_) {
+      Waiting& w = queue_[current_];
+      const uintptr_t end = w.address + w.bytes;
+      for (uintptr_t line = w.address / line_bytes * line_bytes; line < end; line += line_bytes)
+        prefetch(line);
+      w.address += w.stride;
+      if (--w.rows == 0 && ++current_ == count_) {
+        price_ = never;
+        return;
+      }
+    }
+  }
+
+ private:
+  // More would push what is in use out of the second-level cache.
+  static constexpr size_t most_bytes = 256 << 10;
+  static constexpr size_t never = SIZE_MAX;
+
+  struct Waiting {
+    uintptr_t address;
+    size_t stride, bytes, rows;
+  };
 
   void add(const Block& block) {
     if (block.rows == 0 || block.matrix.column_stride != 1) return;
@@ -22,39 +62,9 @@ class Lookahead {
     bytes_ += block.rows * block.width * size;
   }
 
-  void add(const Strided& x, Range rows, size_t width) { add(Block{x, rows.first, rows.size(), width}); }
-
-  void add(const Upcoming& upcoming) {
-    for (size_t i = 0; i < upcoming.count; ++i) add(upcoming.blocks[i]);
-  }
-
-  // Spreads the rows over products with so many multiplications, less a margin for masked ones.
-  void spread_over(size_t multiplications) {
-    if (rows_ > 0 && bytes_ <= most_bytes) price_ = (multiplications - multiplications / 8) / rows_;
-  }
-
-  REGARD_INLINE void advance(size_t multiplications) {
-    for (credit_ += multiplications; credit_ >= price_; credit_ -= price_) {
-      Waiting& w = queue_[current_];
-      const uintptr_t end = w.address + w.bytes;
-      for (uintptr_t line = w.address / line_bytes * line_bytes; line < end; line += line_bytes)
-        prefetch(line);
-      w.address += w.stride;
-      if (--w.rows == 0 && ++current_ == count_) return clear();
-    }
-  }
-
- private:
-  // More would push what is in use out of the second-level cache.
-  static constexpr size_t most_bytes = 256 << 10;
-
-  struct Waiting {
-    uintptr_t address;
-    size_t stride, bytes, rows;
-  };
-
   Waiting queue_[Upcoming::most];
-  size_t current_ = 0, count_ = 0, rows_ = 0, bytes_ = 0, credit_ = 0, price_ = SIZE_MAX;
+  size_t current_ = 0, count_ = 0, rows_ = 0, bytes_ = 0, credit_ = 0,
+         price_ = never;  // in multiplications for a row
 };
 
 }  // namespace

@@ -42,13 +42,13 @@ REGARD_INLINE void multiply_tile(const Product& p, size_t first_row, size_t firs
       REGARD_UNROLLED (v, Vectors) sums[i][v] = mul_add(splat(factor), right[v], sums[i][v]);
     }
   };
-  size_t t = 0;
   // Only the tiles that do most of the work are worth their size when unrolled.
   if constexpr (Vectors == tile_vectors && Height + 1 >= float_tile_rows) {
-    for (; t + 4 <= p.terms; t += 4)
-      REGARD_UNROLLED (step, 4) add_term(t + step);
+    REGARD_UNROLL_BY_4
+    for (size_t t = 0; t < p.terms; ++t) add_term(t);
+  } else {
+    for (size_t t = 0; t < p.terms; ++t) add_term(t);
   }
-  for (; t < p.terms; ++t) add_term(t);
   REGARD_UNROLLED (i, Height)
     REGARD_UNROLLED (v, Vectors) finish(row(out, i) + v * lanes, first_row + i, sums[i][v]);
 }
@@ -117,9 +117,7 @@ class Probes {
  public:
   Probes(const Attention& a, const Strided& x, size_t first, size_t count, size_t width, float scale,
          Arena& scratch)
-      : data_(scratch.take(panel_queries * round_up(width, lanes))),
-        width_(width),
-        few_(a.queries <= lanes / 2) {
+      : data_(scratch.take(panel_queries * round_up(width, lanes))), width_(width), few_(few_queries(a)) {
     if (few_) {
       copy_rows(x, first, count, width, scale, {data_, round_up(width, lanes)});
       return;
@@ -143,7 +141,7 @@ class Probes {
   }
 
  private:
-  // So few probes would leave most lanes idle, so the width lies along the lanes instead.
+  // With the width along the lanes.
   void dot_each(size_t probes, Rows<const float> others, size_t count, Rows<float> out) const {
     const size_t width = round_up(width_, lanes);
     for (size_t first = 0; first < count; first += 4) {

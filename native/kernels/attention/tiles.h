@@ -18,6 +18,9 @@ struct Range {
   Range within(Range other) const { return {larger(first, other.first), smaller(end, other.end)}; }
 };
 
+// Too few to fill the lanes, or to hide the time that reading the keys takes.
+REGARD_INLINE bool few_queries(const Attention& a) { return a.queries <= lanes / 2; }
+
 REGARD_INLINE Range panel_of(const Attention& a, size_t panel) {
   return {panel * panel_queries, smaller(a.queries, (panel + 1) * panel_queries)};
 }
