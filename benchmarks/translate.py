@@ -13,7 +13,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from harness.commands import BENCHMARKS, BenchmarkError, progress
+from harness.commands import BENCHMARKS, BenchmarkError, positive, progress
 from harness.machine import highest_limits, measure_limits
 from regard import RegardError
 from regard.kernels import default_threads
@@ -24,12 +24,6 @@ from translation.report import report
 
 MODEL = "google-t5/t5-small"
 NEWSTEST = BENCHMARKS.parents[1] / "shared" / "data" / "newstest2014"
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
-    return int(text)
 
 
 def parse_arguments() -> argparse.Namespace:

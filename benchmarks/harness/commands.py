@@ -1,5 +1,6 @@
 """Running other programs, and saying what is going on."""
 
+import argparse
 import shlex
 import subprocess
 import sys
@@ -36,3 +37,9 @@ def output_of(
         shown = shlex.join(map(str, command))
         raise BenchmarkError(f"{shown} ended with status {done.returncode}:\n{done.stderr.strip()}")
     return done.stdout
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)

@@ -19,11 +19,11 @@ def run_job(load: Callable[..., Callable[[list], list]]) -> None:
     started = time.perf_counter()
     outputs = run(inputs)
     seconds = time.perf_counter() - started
-    figures = {"first_output_at": first_output_at, "seconds": seconds, "peak_bytes": _peak_bytes()}
+    figures = {"first_output_at": first_output_at, "seconds": seconds, "peak_bytes": peak_bytes()}
     print(json.dumps({**figures, "outputs": outputs}))
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     """The most resident memory so far, mapped files included."""
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
