@@ -34,7 +34,7 @@ def save_model(
     listed = StoredTokenizer(kind=tokenizer.kind, files=tuple(sorted(tokenizer.files))) if tokenizer else None
     description = Description(model=config, tokenizer=listed, generation=generation, tasks=tasks)
     with reporting("write", folder):
-        old = _files_to_replace(folder)
+        old = files_to_replace(folder)
     with replace_together(folder, old, key=layout.CONFIG) as draft:
         (draft / layout.CONFIG).write_bytes(description.to_json())
         if tokenizer:
@@ -44,7 +44,7 @@ def save_model(
         _require_opens(draft, folder)
 
 
-def _files_to_replace(folder: Path) -> set[str]:
+def files_to_replace(folder: Path) -> set[str]:
     if folder.resolve().is_relative_to(cache_root().resolve()):
         raise RegardError(f"{folder}: this is the hub's cache, which other programs share; save elsewhere")
     if not folder.exists():

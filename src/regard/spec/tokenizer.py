@@ -22,6 +22,9 @@ class Tokenizer(Protocol):
     def encode(self, text: str) -> list[int]:
         """The ids of `text` with the model's special tokens. Text that spells one of those stays text."""
 
+    def encode_target(self, text: str) -> list[int]:
+        """The same for text that the model is to write, which Marian cuts differently."""
+
     def decode(self, ids: Sequence[int]) -> str:
         """The text of `ids`, without special tokens."""
 
@@ -49,6 +52,9 @@ class _CheckedTokenizer:
 
     def encode(self, text: str) -> list[int]:
         return self._backend.encode(_valid(text))
+
+    def encode_target(self, text: str) -> list[int]:
+        return self._backend.encode_target(_valid(text))
 
     def decode(self, ids: Sequence[int]) -> str:
         text = self._backend.decode([int(token) for token in ids])

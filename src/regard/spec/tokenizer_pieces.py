@@ -26,6 +26,9 @@ class T5Pieces:
     def encode(self, text: str) -> list[int]:
         return [*self._model.encode(text), self._end]
 
+    def encode_target(self, text: str) -> list[int]:
+        return self.encode(text)
+
     def decode(self, ids: Sequence[int]) -> str:
         # The ids past the last piece are the <extra_id_N> tokens.
         kept = (n for n in ids if n <= self.largest_id and n != self.unknown_id)
@@ -66,6 +69,10 @@ class MarianPieces:
 
     def encode(self, text: str) -> list[int]:
         return [*(self._ids.get(piece, self.unknown_id) for piece in self._cut(text)), self._end]
+
+    def encode_target(self, text: str) -> list[int]:
+        pieces = self._target.encode(text, out_type=str)
+        return [*(self._ids.get(piece, self.unknown_id) for piece in pieces), self._end]
 
     def decode(self, ids: Sequence[int]) -> str:
         text: str = self._target.decode_pieces([self._pieces[n] for n in ids if n in self._pieces])

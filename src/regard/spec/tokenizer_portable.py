@@ -54,6 +54,9 @@ class PortableTokenizer:
             raise RegardError(f"text must be a string, not {type(text).__name__}")
         return self._tokenizer().encode(text)
 
+    def encode_target(self, text: str) -> list[int]:
+        return self._tokenizer().encode_target(text)
+
     def decode(self, ids: Sequence[int]) -> str:
         try:
             numbers = [int(token) for token in ids]

@@ -23,6 +23,7 @@ _LF_OR_CRLF = re.compile(r"(\r?\n)")
 _ANY_LINE_END = re.compile(r"(\r\n?|\n)")
 # Text does hold tabs, page breaks, the separators U+001C to U+001F and the Ctrl-Z that ends DOS files.
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1b]")
+_NUL = re.compile(r"\x00")
 
 
 class Line(NamedTuple):
@@ -31,8 +32,11 @@ class Line(NamedTuple):
     ending: str  # empty on a last line that has none
 
 
-def read_lines(stream: BinaryIO, name: str) -> Iterator[list[Line]]:
-    """Yield the lines that each read completes; `name` stands for the stream in errors."""
+def read_lines(stream: BinaryIO, name: str, *, allow_controls: bool = False) -> Iterator[list[Line]]:
+    """Yield the lines that each read completes; `name` stands for the stream in errors.
+
+    With `allow_controls`, NUL is the only control character that is refused.
+    """
     declared, chunks = _detect_encoding(_read_chunks(stream, name), name)
     eight_bit = EightBitDecoder(name, marked_utf8=declared == "utf-8-sig")
     number = 0
@@ -41,7 +45,7 @@ def read_lines(stream: BinaryIO, name: str) -> Iterator[list[Line]]:
             lines = []
             for text, ending in window:
                 number += 1
-                _check_line(text, name, number)
+                _check_line(text, name, number, _NUL if allow_controls else _CONTROL)
                 lines.append(Line(number, text if text.isascii() else eight_bit.decode(text, number), ending))
             yield lines
     except UnicodeDecodeError as error:
@@ -49,6 +53,10 @@ def read_lines(stream: BinaryIO, name: str) -> Iterator[list[Line]]:
             f"{name}:{number + 1}: this {error.encoding.upper()} text is damaged or cut short; "
             "save it again, as UTF-8"
         ) from error
+
+
+def has_controls(text: str) -> bool:
+    return _CONTROL.search(text) is not None
 
 
 def _read_chunks(stream: BinaryIO, name: str) -> Iterator[bytes]:
@@ -129,8 +137,8 @@ def _keep_crlf_whole(chunks: Iterator[str]) -> Iterator[str]:
     yield held
 
 
-def _check_line(text: str, name: str, number: int) -> None:
-    if control := _CONTROL.search(text, 0, MAX_LINE_LENGTH):
+def _check_line(text: str, name: str, number: int, refused: re.Pattern[str]) -> None:
+    if control := refused.search(text, 0, MAX_LINE_LENGTH):
         if text.startswith(("\x1b[", "\x1bO", "\x1b]"), control.start()):
             raise RegardError(
                 f"{name}:{number}: the text holds terminal escape codes, as colours and arrow keys leave; "

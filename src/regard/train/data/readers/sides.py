@@ -1,0 +1,128 @@
+"""Which of a table's columns, an object's keys or a unit's languages are the source and the target."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from regard.errors import RegardError
+from regard.spec.languages import parse_language, single_language
+from regard.spec.reading import brief
+
+FIELD_REMEDY = "set data.source_field and data.target_field"
+
+_NAMES = """
+ar:arabic bg:bulgarian bn:bengali ca:catalan:català cs:czech:čeština da:danish:dansk
+de:german:deutsch:allemand el:greek en:english:englisch:anglais:inglés
+es:spanish:español:spanisch:espagnol et:estonian fa:persian fi:finnish:suomi
+fr:french:français:französisch he:hebrew hi:hindi hr:croatian hu:hungarian:magyar id:indonesian
+it:italian:italiano:italienisch ja:japanese:日本語 ko:korean:한국어 lt:lithuanian lv:latvian
+nl:dutch:nederlands no:norwegian:norsk pl:polish:polski pt:portuguese:português ro:romanian:română
+ru:russian:русский sk:slovak sl:slovenian sr:serbian sv:swedish:svenska sw:swahili ta:tamil th:thai
+tr:turkish:türkçe uk:ukrainian ur:urdu vi:vietnamese zh:chinese:中文
+"""
+_CODE_OF_NAME = {name: entry[:2] for entry in _NAMES.split() for name in entry.split(":")[1:]}
+_ROLES = (("source", "src", "input", "original"), ("target", "tgt", "trg", "output", "translation"))
+_ROLE_LANGUAGE = re.compile(r"(?:(source|src)|target|tgt|trg)[ _-]?lang(?:uage)?", re.IGNORECASE)
+# Words that leave a name's meaning alone, as in "text_en" and "German sentence".
+_FILLER = re.compile(r"^(?:text|sentence|segment)s?[ _.-]+|[ _.-]+(?:text|sentence|segment)s?$")
+_NAME_AND_NOTE = re.compile(r"(.+?) ?\((.+)\)")
+
+_Language = tuple[str, frozenset[str]]
+
+
+@dataclass(frozen=True)
+class Sides:
+    source: str  # language codes
+    target: str
+    fields: tuple[str, str] | None = None  # names that the user gave, which outrank the languages
+
+    def find(self, names: Sequence[str], place: str) -> tuple[int | None, int | None]:
+        """The index of each side among `names`, or None where it is absent."""
+        found = _candidates(self, tuple(names))
+        for indices, side in zip(found, self.fields or (self.source, self.target), strict=True):
+            if len(indices) > 1:
+                raise RegardError(
+                    f"{place}: both {names[indices[0]]!r} and {names[indices[1]]!r} could be {side}; "
+                    "give the language with its region, such as en-GB, or remove one of them"
+                )
+        source, target = (indices[0] if indices else None for indices in found)
+        return source, target
+
+    def count_in(self, names: Sequence[str]) -> int:
+        """How many of the two sides are among `names`."""
+        return sum(map(bool, _candidates(self, tuple(names))))
+
+    def missing(self, names: Sequence[str], kind: str) -> str:
+        """Such as "expected the keys en and de, found en, fr"."""
+        source, target = self.fields or (self.source, self.target)
+        return f"expected the {kind} {source} and {target}, found {brief(', '.join(names), 80) or 'none'}"
+
+    def are_reversed(self, first: str, second: str) -> bool:
+        codes = [(_language(name) or [None])[0] for name in (first, second, self.source, self.target)]
+        return None not in codes and codes[0] != codes[1] and codes[:2] == [codes[3], codes[2]]
+
+    def check_declared(self, names: Sequence[str], values: Sequence[object], place: str) -> None:
+        """A record that states its languages, in fields such as `source_lang`, must have ours."""
+        for index, is_source in _declarations(tuple(names)):
+            wanted, value = self.source if is_source else self.target, values[index]
+            declared = _language(value) if isinstance(value, str) else None
+            if declared and declared[0] != (_language(wanted) or declared)[0] and not self.fields:
+                raise RegardError(
+                    f"{place}: {names[index]} is {value}, not {wanted}; keep only the pairs from "
+                    f"{self.source} to {self.target}, or {FIELD_REMEDY}"
+                )
+
+
+def is_language(name: str) -> bool:
+    """Any three letters could be a code, so only those of well-known languages count."""
+    language = _language(name)
+    return language is not None and single_language(language[0]) is not None
+
+
+@lru_cache(maxsize=256)
+def _candidates(sides: Sides, names: tuple[str, ...]) -> tuple[list[int], list[int]]:
+    if sides.fields:
+        folded = [name.strip().casefold() for name in names]
+        source, target = (
+            [index for index, name in enumerate(folded) if name == field.casefold()] for field in sides.fields
+        )
+        return source, target
+    source, target = _closest(names, sides.source, sides.target), _closest(names, sides.target, sides.source)
+    if source and target and source != target:
+        return source, target
+    plain = [_plain(name) for name in names]
+    by_role = [[index for index, name in enumerate(plain) if name in role] for role in _ROLES]
+    if all(by_role):
+        return by_role[0], by_role[1]
+    return ([], []) if source == target else (source, target)
+
+
+def _closest(names: Sequence[str], code: str, other_code: str) -> list[int]:
+    """The names of the language `code` that are nearest to it in region and script."""
+    wanted, other = _language(code), _language(other_code)
+    fits = {
+        index: (len(found[1] & wanted[1]), not found[1])
+        for index, found in enumerate(map(_language, names))
+        if found and wanted and found[0] == wanted[0] and (found != other or wanted == other)
+    }
+    return [index for index, fit in fits.items() if fit == max(fits.values())]
+
+
+@lru_cache(maxsize=256)
+def _declarations(names: tuple[str, ...]) -> list[tuple[int, bool]]:
+    matches = (_ROLE_LANGUAGE.fullmatch(name.strip()) for name in names)
+    return [(index, bool(match[1])) for index, match in enumerate(matches) if match]
+
+
+def _language(name: str) -> _Language | None:
+    name = _plain(name)
+    if noted := _NAME_AND_NOTE.fullmatch(name):  # "English (US)" or "Source (en)"
+        if noted[1] in _CODE_OF_NAME:
+            return _CODE_OF_NAME[noted[1]], frozenset(re.findall(r"\w+", noted[2]))
+        name = noted[2] if any(noted[1] in role for role in _ROLES) else name
+    return parse_language(_CODE_OF_NAME.get(name, name))
+
+
+def _plain(name: str) -> str:
+    return _FILLER.sub("", name[:80].strip().lower())

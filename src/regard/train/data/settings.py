@@ -1,0 +1,37 @@
+"""What a user can choose about the data."""
+
+from dataclasses import dataclass
+
+from regard.spec.fields import Fields
+from regard.train.data.vocabulary import SMALLEST_SIZE
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    vocab_size: int = 8000  # at most: a small corpus may have fewer pieces to learn
+    vocab_sample: int = 30_000_000  # the characters that a vocabulary is learnt from
+    max_tokens: int = 256  # on either side of a pair
+    max_ratio: float = 2.5  # how far a pair's ratio of lengths may be from its corpus's usual one
+    valid_pairs: int = 1000  # the size of the split, when no validation set is given
+    drop_duplicates: bool = True
+    drop_copies: bool = True
+    drop_validation: bool = True  # drop training pairs that share a side with a validation pair
+    source_field: str = ""  # a column's name or number, or a key, where the languages don't name them
+    target_field: str = ""
+
+    def __post_init__(self) -> None:
+        check = Fields(self)
+        check.whole("vocab_size", least=SMALLEST_SIZE, most=1_000_000)
+        check.whole("vocab_sample", least=1000, most=10**10)
+        check.whole("max_tokens", least=2, most=1_000_000)
+        check.number("max_ratio", 1, 1e9)
+        check.whole("valid_pairs")
+        check.flags("drop_duplicates", "drop_copies", "drop_validation")
+        for name, other in (("source_field", "target_field"), ("target_field", "source_field")):
+            if type(getattr(self, name)) is int:
+                check.set(name, str(getattr(self, name)))
+            check.typed(name, str, "a name or a column's number")
+            if getattr(self, other) and not getattr(self, name):
+                raise check.invalid(name, f"a name or a column's number, since {other} is set")
+        if self.source_field and self.source_field == self.target_field:
+            raise check.invalid("target_field", "another than source_field")
