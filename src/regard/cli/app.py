@@ -8,12 +8,14 @@ import regard
 from regard.cli.console import say
 from regard.cli.models import download, info
 from regard.cli.score import score
+from regard.cli.train import train
 from regard.cli.translate import translate
 from regard.errors import RegardError, SystemFailureError
 
 
 @click.group(
-    commands=[translate, score, download, info], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[translate, score, train, download, info],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(regard.__version__, message="regard %(version)s")
 def app() -> None:

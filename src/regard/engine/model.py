@@ -26,7 +26,10 @@ def unsupported(config: TransformerConfig) -> str | None:
 class Model:
     """Weights, threads and the choice of kernels. It holds no decoding state, so any thread may use it."""
 
-    def __init__(self, checkpoint: Checkpoint, precision: Precision, threads: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, precision: Precision, threads: int, *, cache: bool = True
+    ) -> None:
+        """Without `cache`, the packed weights are not kept on disk for the next load."""
         if lacking := unsupported(checkpoint.config):
             raise RegardError(f"{checkpoint.name}: the engine does not run {lacking}")
         self.name = checkpoint.name
@@ -34,7 +37,7 @@ class Model:
         self.precision = precision
         self.variant = choose_variant()
         self.pool = ThreadPool(threads)
-        weights = Weights(checkpoint, precision, self.pool)
+        weights = Weights(checkpoint, precision, self.pool, cache=cache)
         self.encoder = Stack("encoder", self.config, weights)
         self.decoder = Stack("decoder", self.config, weights)
 

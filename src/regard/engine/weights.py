@@ -29,7 +29,9 @@ _JOINED = {
 class Weights:
     """Named as in `TransformerConfig.weight_shapes`, but for the joined ones. Never changed once loaded."""
 
-    def __init__(self, checkpoint: Checkpoint, precision: Precision, pool: ThreadPool) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, precision: Precision, pool: ThreadPool, *, cache: bool
+    ) -> None:
         shapes = checkpoint.config.weight_shapes()
         if precision == "int8":  # the output is balanced, so it cannot share the embedding's matrix
             shapes["output.weight"] = shapes["embedding.weight"]
@@ -49,7 +51,7 @@ class Weights:
         # One file a folder and precision: a model that is saved again replaces its old weights.
         place = xxhash.xxh3_64_hexdigest(bytes(checkpoint.folder.resolve()))
         key = f"{checkpoint.fingerprint} {LAYOUT_VERSION} {_RECIPE_VERSION}"
-        arrays = load_or_build(f"{place}-{precision}.weights", key, build)
+        arrays = load_or_build(f"{place}-{precision}.weights", key, build) if cache else dict(build())
         self.matrices: dict[str, Matrix] = {
             name: packing.matrix(arrays.pop(name)) for name, packing in packings.items()
         }

@@ -42,12 +42,12 @@ class RunOptions:
 
             present_device(self.device)
 
-    def load(self, checkpoint: Checkpoint) -> Callable[[], Decoder]:
+    def load(self, checkpoint: Checkpoint, *, cache: bool = True) -> Callable[[], Decoder]:
         """Load the model once, and give what makes a decoder of it."""
         if self.device == "cpu":
             if not (lacking := engine.unsupported(checkpoint.config)):
                 model = engine.Model(
-                    checkpoint, _PRECISIONS[self.precision], self.threads or default_threads()
+                    checkpoint, _PRECISIONS[self.precision], self.threads or default_threads(), cache=cache
                 )
                 return partial(engine.EngineDecoder, model)
             self._require_torch(f"{checkpoint.name}, with its {lacking},")

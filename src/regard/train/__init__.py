@@ -1,1 +1,39 @@
-"""Training: data, the one loop, and recipes."""
+"""Training: one loop for any module, and the recipes built on it. docs/training.md is the manual."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from regard.train.data import Corpus
+    from regard.train.loop import Outcome, fit
+    from regard.train.objective import Loss, Objective
+    from regard.train.settings import TrainSettings
+    from regard.train.translation.recipe import train_translation
+
+__all__ = ["Corpus", "Loss", "Objective", "Outcome", "TrainSettings", "fit", "train_translation"]
+
+# Imported on first use, since reading data and settings needs no torch.
+_HOMES = {
+    "Corpus": "data",
+    "Loss": "objective",
+    "Objective": "objective",
+    "Outcome": "loop",
+    "TrainSettings": "settings",
+    "fit": "loop",
+    "train_translation": "translation.recipe",
+}
+
+if not TYPE_CHECKING:  # a type checker would accept any name at all
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'regard.train' has no attribute {name!r}")
+        if find_spec("torch") is None:
+            message = "regard.train needs PyTorch: install regard with its `train` extra"
+            raise ModuleNotFoundError(message, name="torch")
+        return getattr(import_module(f"regard.train.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

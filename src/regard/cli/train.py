@@ -1,0 +1,85 @@
+"""regard train"""
+
+import time
+from contextlib import closing
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from regard.errors import RegardError, SystemFailureError
+
+_LOADED = time.monotonic()  # as near to the command's start as Python can see
+_JOINER = "\0"  # no argument can hold it
+
+
+class _WithFilePairs(click.Command):
+    """click has no option that takes one value or two, so the files after one are joined before it looks."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        joined: list[str] = []
+        for argument in args:
+            follows_file = joined[-2:-1] in (["--data"], ["--valid"]) or (
+                joined and joined[-1].startswith(("--data=", "--valid="))
+            )
+            if follows_file and not argument.startswith("-"):
+                joined[-1] += _JOINER + argument
+            else:
+                joined.append(argument)
+        return super().parse_args(ctx, joined)
+
+
+@click.group()
+def train() -> None:
+    """Train a model, or fine-tune one."""
+
+
+@train.command(cls=_WithFilePairs)
+@click.option("--data", metavar="SOURCE TARGET", multiple=True, help="Or one TSV, CSV, JSONL or TMX file.")
+@click.option("--valid", metavar="SOURCE TARGET", help="Likewise.  [default: a part of the data]")
+@click.option("--from", "source", metavar="LANG", required=True, help="The source language, such as en.")
+@click.option("--to", "target", metavar="LANG", required=True, help="The target language, such as de.")
+@click.option("--out", metavar="DIR", required=True, help="The model's folder.")
+@click.option("--preset", metavar="NAME", help="tiny, small, base or lstm.  [default: tiny]")
+@click.option("--init", metavar="MODEL", help="Fine-tune this model, in place of a preset.")
+@click.option("--minutes", metavar="M", type=float, help="For the whole command.")
+@click.option("--steps", metavar="N", type=int, help="[default: the preset's epochs]")
+@click.option("--seed", metavar="N", type=int, help="[default: 0]")
+@click.option("--resume", is_flag=True, help="Go on with the run in DIR.")
+@click.option("--overwrite", is_flag=True, help="Replace the model or run in DIR.")
+@click.option("--config", metavar="TOML", help="A file of settings.")
+@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Such as model.dropout=0.2.")
+@click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]")
+@click.option("--device", metavar="NAME", default="cpu", help="cpu, cuda or mps.")
+def translation(
+    data: tuple[str, ...], valid: str | None, assignments: tuple[str, ...], **options: Any
+) -> None:
+    """Train a translator on parallel text.
+
+    \b
+    Example:
+      regard train translation --data train.en train.de --from en --to de --out model --minutes 30
+      regard translate test.en --lines -m model
+    """
+    if find_spec("torch") is None or find_spec("safetensors") is None:
+        raise RegardError("training needs PyTorch; install regard with its `train` extra")
+    from regard.cli.training_display import TrainingDisplay
+    from regard.train.configuration import parse_assignment
+
+    settings = dict(map(parse_assignment, assignments))
+    from regard.train.translation.recipe import train_translation
+
+    try:
+        with closing(TrainingDisplay()) as display:
+            train_translation(
+                [tuple(files.split(_JOINER)) for files in data],
+                valid=None if valid is None else tuple(valid.split(_JOINER)),
+                settings=settings,
+                progress=display,
+                started=_LOADED,
+                **options,
+            )
+    except MemoryError:
+        raise SystemFailureError(
+            "out of memory; try a higher train.accumulate, a lower data.max_tokens or a smaller model"
+        ) from None

@@ -1,0 +1,118 @@
+"""Settings by dotted name, from TOML files and from `KEY=VALUE`, and the dataclasses built from them."""
+
+import os
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import fields
+from difflib import get_close_matches
+from typing import Any, NamedTuple, TypeVar
+
+from regard.errors import RegardError
+from regard.files import StrPath, open_input
+from regard.spec.reading import brief
+from regard.text.decoding import read_lines
+
+T = TypeVar("T")
+
+# What other trainers call our settings.
+_ALIASES = {
+    "lr": "learning_rate",
+    "batch_size": "batch_tokens",
+    "d_model": "width",
+    "hidden_size": "width",
+    "d_ff": "feed_forward",
+    "layers": "encoder_layers",
+    "max_steps": "steps",
+    "early_stopping": "patience",
+    "gradient_accumulation_steps": "accumulate",
+    "max_grad_norm": "clip",
+}
+
+
+class Given(NamedTuple):
+    value: Any
+    file: str | None = None  # that it was read from
+
+    def refused(self, cause: str) -> RegardError:
+        return RegardError(f"{self.file}: {cause}" if self.file else cause)
+
+
+Choices = dict[str, Given]
+
+
+def choices_of(values: Mapping[str, Any], file: str | None = None) -> Choices:
+    """Tables may be nested, or their keys dotted."""
+    choices: Choices = {}
+    for key, value in _flattened(values, ""):
+        if key in choices:
+            raise Given(value, file).refused(f"{key} is given twice; remove one")
+        choices[key] = Given(value, file)
+    return choices
+
+
+def read_choices(path: StrPath) -> Choices:
+    name = os.fspath(path)
+    with open_input(path) as stream:
+        text = "".join(f"{line.text}\n" for window in read_lines(stream, name) for line in window)
+    try:
+        return choices_of(tomllib.loads(text), name)
+    except tomllib.TOMLDecodeError as error:
+        found = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", str(error))
+        place, cause = (f"{name}:{found[2]}", found[1]) if found else (name, error)
+        raise RegardError(
+            f'{place}: not valid TOML: {cause}; write lines such as dropout = 0.1 or norm = "rms"'
+        ) from None
+    except (RecursionError, ValueError):
+        raise RegardError(f"{name}: not valid TOML: a value is too long or too deeply nested") from None
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where the value is TOML's, or else text that needs no quotes."""
+    key, equals, value = text.partition("=")
+    if not (equals and key.strip()):
+        raise RegardError(f"--set takes KEY=VALUE, such as model.dropout=0.2, not {brief(repr(text), 60)}")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except (ValueError, RecursionError):
+        if re.fullmatch(r"\.\d+", value):
+            return key.strip(), float(value)
+        return key.strip(), {"True": True, "False": False}.get(value, value)
+
+
+def keys_of(section: str, kind: type) -> list[str]:
+    return [f"{section}.{field.name}" for field in fields(kind)]
+
+
+def require_known(choices: Choices, known: Collection[str]) -> None:
+    for key, given in choices.items():
+        if key not in known:
+            raise given.refused(f"{brief(repr(key), 60)} is not a setting; {_suggestion(key, known)}")
+
+
+def build_section(section: str, kind: type[T], choices: Choices) -> T:
+    own = {key.removeprefix(f"{section}."): choices[key] for key in keys_of(section, kind) if key in choices}
+    try:
+        return kind(**{name: given.value for name, given in own.items()})
+    except RegardError as error:
+        cause = str(error).removeprefix(f"{section}.")
+        name = cause.split()[0]  # the checks name their field first
+        if f"{section}.{name}" not in keys_of(section, kind):
+            raise
+        raise own.get(name, Given(None)).refused(f"{section}.{cause}") from None
+
+
+def _flattened(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _suggestion(key: str, known: Collection[str]) -> str:
+    word = key.rpartition(".")[2].lower().replace("-", "_")
+    by_word = {name.rpartition(".")[2]: name for name in known}
+    near = [by_word[word] for word in get_close_matches(_ALIASES.get(word, word), by_word, n=1, cutoff=0.7)]
+    near = near or get_close_matches(key, known, n=1, cutoff=0.75)
+    return f"did you mean {near[0]}?" if near else "docs/training.md lists them all"

@@ -1,0 +1,163 @@
+"""A module in training: its gradients, optimisers, average and memory."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from regard.errors import RegardError
+from regard.train.averaging import Average
+from regard.train.objective import Loss, Objective
+from regard.train.optimizers import optimizers_for
+from regard.train.precision import has_bfloat16, narrowed
+from regard.train.settings import TrainSettings
+from regard.train.team import Team
+
+_MEMORY = "memory/"
+
+
+class Learner:
+    def __init__(self, objective: Objective[Any], settings: TrainSettings, team: Team) -> None:
+        self._objective, self._settings, self._team = objective, settings, team
+        self._module = objective.module.to(team.device).train()
+        self._weights: dict[str, Tensor] = {
+            name: weight for name, weight in self._module.named_parameters() if weight.requires_grad
+        }
+        if not self._weights:
+            raise RegardError("the module has no parameters to train")
+        self.parts = team.size * settings.accumulate
+        self.bfloat16 = settings.precision == "bfloat16" or (
+            settings.precision == "auto" and has_bfloat16(team.device)
+        )
+        self._forward: torch.nn.Module = _Forward(objective)
+        if team.size > 1:
+            # Looking for unused parameters also fixes the buckets, so a resumed run sums in the same order.
+            self._forward = DistributedDataParallel(self._forward, find_unused_parameters=True)
+        self._optimizers = optimizers_for(self._weights, objective.hidden_matrices(), settings)
+        self._average = Average(self._weights, settings.average)
+        self._memories: dict[int, dict[str, Tensor]] = {
+            index: {} for index in range(team.rank, self.parts, team.size)
+        }
+
+    def accumulate(self, step: int) -> tuple[float, int]:
+        """Sum the gradients of this process's parts of a batch. Returns their loss and tokens."""
+        self._module.zero_grad()
+        self._seed(step)
+        parts = self._objective.batch(step, self.parts)
+        if len(parts) != self.parts:
+            raise RegardError(
+                f"batch must give the {self.parts} parts that it is asked for, not {len(parts)}"
+            )
+        reported, tokens = 0.0, 0
+        for index, memory in self._memories.items():
+            self._seed(step, index + 1)
+            with self._synchronizing(last=index + self._team.size >= self.parts):
+                with self._precision():
+                    loss = self._forward(parts[index], lambda memory=memory: memory)
+                loss.total.backward()
+            memory.update({name: tensor.detach() for name, tensor in memory.items()})
+            reported += loss.logged()
+            tokens += int(loss.tokens)
+        return reported, tokens
+
+    @torch.no_grad()
+    def update(self, step: int, tokens: int, factor: float) -> float:
+        """Follow the mean gradient over the batch's tokens, and return its norm. NaN changes no weight."""
+        gradients = {
+            name: torch.zeros_like(weight) if weight.grad is None else weight.grad
+            for name, weight in self._weights.items()
+        }
+        scale = self._team.size / max(tokens, 1)  # DDP gives the mean over processes
+        norm = scale * float(torch.nn.utils.get_total_norm(gradients.values(), foreach=True))
+        if math.isfinite(norm):
+            if 0 < self._settings.clip < norm:
+                scale *= self._settings.clip / norm
+            torch._foreach_mul_(list(gradients.values()), scale)
+            for optimizer in self._optimizers:
+                optimizer.step(gradients, factor)
+            self._average.update(step + 1)
+        return norm
+
+    @contextmanager
+    def as_result(self) -> Iterator[None]:
+        """The module as it is validated and kept: averaged, and in eval mode."""
+        self._seed(0)
+        self._module.eval()
+        try:
+            with self._average.in_place(), torch.no_grad(), self._precision():
+                yield
+        finally:
+            self._module.train()
+
+    def is_finite(self) -> bool:
+        return all(bool(weight.isfinite().all()) for weight in self._weights.values())
+
+    def state(self) -> dict[str, Tensor]:
+        """All processes must ask at once, since each has its own memories."""
+        own = {
+            f"{_MEMORY}{index}/{name}": tensor.cpu()
+            for index, memory in self._memories.items()
+            for name, tensor in memory.items()
+        }
+        return self._shared_state() | {k: v for part in self._team.gathered(own) for k, v in part.items()}
+
+    @torch.no_grad()
+    def restore(self, stored: Mapping[str, Tensor], parts: int) -> None:
+        shared = self._shared_state()
+        for name in (*shared, *(name for name in stored if not name.startswith(_MEMORY))):
+            if name not in stored or name not in shared or stored[name].shape != shared[name].shape:
+                raise RegardError(f"the module is not the one that was trained: they differ in {name}")
+        for name, tensor in stored.items():
+            if name in shared:
+                shared[name].copy_(tensor)
+                continue
+            if parts != self.parts:
+                raise RegardError(
+                    f"its memory is for {parts} parts of a batch; use as many processes as before"
+                )
+            _, index, key = name.split("/", 2)
+            if int(index) in self._memories:
+                self._memories[int(index)][key] = tensor.to(self._team.device, copy=True)
+
+    def _shared_state(self) -> dict[str, Tensor]:
+        groups = [("module", self._module.state_dict()), ("average", self._average.state)]
+        groups += [("optimizer", optimizer.state) for optimizer in self._optimizers]
+        return {f"{kind}/{name}": tensor for kind, tensors in groups for name, tensor in tensors.items()}
+
+    def _seed(self, step: int, stream: int = 0) -> None:
+        """Draws depend on the step and the part alone, so no generator's state need be stored."""
+        (seed,) = np.random.SeedSequence(self._settings.seed, spawn_key=(step, stream)).generate_state(1)
+        if self._team.device.type == "cpu":
+            torch.default_generator.manual_seed(int(seed))
+        else:
+            torch.manual_seed(int(seed))
+
+    def _precision(self) -> AbstractContextManager[object]:
+        return narrowed(self._module, self._team.device) if self.bfloat16 else nullcontext()
+
+    def _synchronizing(self, *, last: bool) -> AbstractContextManager[object]:
+        if isinstance(self._forward, DistributedDataParallel) and not last:
+            return self._forward.no_sync()
+        return nullcontext()
+
+
+class _Forward(torch.nn.Module):
+    """The loss as a module's forward pass, which is what DDP watches."""
+
+    def __init__(self, objective: Objective[Any]) -> None:
+        super().__init__()
+        self.module, self._objective = objective.module, objective
+
+    def forward(self, part: object, memory: Callable[[], dict[str, Tensor]]) -> Loss:
+        """`memory` gives the dictionary, which DDP would copy if it saw one."""
+        if part is None:  # the other processes still wait for this one's gradients
+            return Loss(0 * next(p for p in self.parameters() if p.requires_grad).sum(), 0)
+        loss = self._objective.loss(part, memory())
+        if not isinstance(loss, Loss) or not isinstance(loss.total, Tensor) or loss.total.dim():
+            raise RegardError("loss must return Loss(total, tokens), where total is a tensor of one number")
+        return loss

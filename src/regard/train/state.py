@@ -1,0 +1,106 @@
+"""The file from which a run is resumed: safetensors, with JSON in its header.
+
+Every release opens format 1. A later one may add a field whose default means what its absence did.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from regard.errors import RegardError, SystemFailureError
+from regard.files import replace_together, reporting
+from regard.spec.fields import refuse_unknown
+from regard.spec.reading import brief
+
+FORMAT = 1
+_FORMAT_KEY = "regard_training_format"
+
+
+@dataclass(kw_only=True)
+class Position:
+    """How far a run has come. Stored runs hold these fields by name."""
+
+    step: int = 0
+    tokens: int = 0
+    parts: int = 1  # of a batch
+    finished: str | None = None  # why it ended
+
+    seconds: float = 0.0  # of all the commands so far
+    first_step_at: float = 0.0
+    validating: float = 0.0  # seconds in all
+    ending: float | None = None  # seconds that validating and saving last took
+
+    validated_step: int = 0
+    validated_share: float = 0.0  # of the run
+    best_step: int | None = None
+    best_scores: dict[str, float] = field(default_factory=dict)
+    lowest_loss: float | None = None
+    stale: int = 0  # validations since the last gain
+
+    log_bytes: int = 0
+    unlogged_loss: float = 0.0
+    unlogged_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Header:
+    position: Position
+    facts: dict[str, Any]  # the settings, and whatever else the run depends on
+
+
+def write_state(path: Path, header: Header, tensors: Mapping[str, Tensor]) -> None:
+    """The old file stays until the new one is whole and on the disk."""
+    metadata = {_FORMAT_KEY: str(FORMAT), "run": json.dumps(asdict(header))}
+    with replace_together(path.parent, [path.name] if path.exists() else [], key=path.name) as draft:
+        try:
+            save_file(separate_copies(tensors), draft / path.name, metadata)
+        except SafetensorError as error:
+            raise SystemFailureError(
+                f"{path}: cannot write: {brief(error)}; free some space, and go on with --resume"
+            ) from error
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as file:
+        metadata = file.metadata()
+        if (number := int(metadata[_FORMAT_KEY])) > FORMAT:
+            raise RegardError(
+                f"{path}: the run is stored in format {number}, and this regard reads only up to {FORMAT}; "
+                "upgrade regard"
+            )
+        run = json.loads(metadata["run"])
+        refuse_unknown(run["position"], asdict(Position()))
+        return Header(Position(**run["position"]), dict(run["facts"]))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    with _opened(path) as file:
+        return {name: file.get_tensor(name) for name in file.offset_keys()}
+
+
+def separate_copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """safetensors refuses tensors that share memory, as tied weights do."""
+    return {
+        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with reporting("read", path), safe_open(path, "pt") as file:
+            yield file
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise RegardError(
+            f"{path}: this is damaged, or is not a run's state ({brief(error)}); "
+            "restore it from a copy, or start again with --overwrite"
+        ) from error

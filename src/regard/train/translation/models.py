@@ -1,0 +1,79 @@
+"""A new translator, from the `model.*` settings."""
+
+from dataclasses import asdict, dataclass
+
+from torch import Tensor
+
+from regard.nn.models.transformer import Transformer
+from regard.spec import StackConfig, TransformerConfig
+from regard.spec.config import MAX_LAYERS
+from regard.spec.fields import Fields
+
+TranslationModel = Transformer
+
+DROPOUTS = ("dropout", "attention_dropout", "feed_forward_dropout")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """The `model.*` settings, which docs/training.md explains. The defaults are the classic model's."""
+
+    width: int = 512
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    heads: int = 8
+    feed_forward: int = 2048
+
+    # These are fields of TransformerConfig, which checks them.
+    norm: str = "layer"
+    norm_place: str = "post"
+    embedding_norm: bool = False
+    positions: str = "sinusoidal"
+    max_positions: int = 512
+    activation: str = "relu"
+    gated: bool = False
+    biases: bool = True
+    embedding_scale: float | None = None  # √width
+    output_scale: float = 1.0
+    tied_output: bool = True
+    output_bias: bool = False
+    dropout: float = 0.1
+    attention_dropout: float = 0.0
+    feed_forward_dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        check = Fields(self)
+        for name in ("width", "heads", "feed_forward", "max_positions"):
+            check.whole(name)
+        for name in ("encoder_layers", "decoder_layers"):
+            check.whole(name, most=MAX_LAYERS)
+        if self.width % self.heads:
+            raise check.invalid("heads", f"a divisor of the width ({self.width})")
+        self.config(vocab_size=1)
+
+    def config(self, vocab_size: int) -> TransformerConfig:
+        values = asdict(self)
+        heads, feed_forward = values.pop("heads"), values.pop("feed_forward")
+        for stack in ("encoder", "decoder"):
+            layers = values.pop(f"{stack}_layers")
+            values[stack] = StackConfig(
+                layers=layers, heads=heads, head_width=self.width // heads, feed_forward=feed_forward
+            )
+        if self.embedding_scale is None:
+            values["embedding_scale"] = self.width**0.5
+        return TransformerConfig(vocab_size=vocab_size, **values)
+
+
+def new_model(settings: ModelSettings, vocab_size: int) -> TranslationModel:
+    return Transformer(settings.config(vocab_size))
+
+
+def projection_of(model: TranslationModel) -> tuple[float, Tensor, Tensor | None]:
+    """The scale, weight and bias by which the logits are `scale * states @ weight.T + bias`."""
+    weight = model.embedding.weight if model.output.weight is None else model.output.weight
+    return model.config.output_scale, weight, model.output.bias
+
+
+def needs_short_rows(model: TranslationModel) -> bool:
+    """Whether a packed row costs its length squared, as it does wherever the native kernel cannot skip."""
+    return model.config.positions == "buckets" or model.embedding.weight.device.type != "cpu"

@@ -1,0 +1,70 @@
+"""Learning to translate, by teacher forcing."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from torch import Tensor
+
+from regard.nn.loss import vocabulary_loss
+from regard.train.data import Batch, Prepared
+from regard.train.folder import RunFolder
+from regard.train.objective import Loss, Objective
+from regard.train.translation.models import TranslationModel, needs_short_rows, projection_of
+from regard.train.translation.rows import lay_out
+from regard.train.translation.settings import Teaching
+from regard.train.translation.validation import Examiner
+
+_VALIDATION_TOKENS = 2000  # in a pass
+
+
+class TranslationObjective(Objective[Batch]):
+    def __init__(
+        self, model: TranslationModel, data: Prepared, teaching: Teaching, seed: int, folder: RunFolder
+    ) -> None:
+        super().__init__(model)
+        assert model.generation is not None
+        self._model, self._data, self._teaching, self._folder = model, data, teaching, folder
+        self._start_token = model.generation.start_token
+        self._batches = data.train.batches(teaching.batch_tokens, seed)
+        language = model.tasks[0].target
+        assert language is not None
+        self._examiner = Examiner(data.valid, data.valid_references, language, model.config.max_positions)
+
+    def batch(self, step: int, parts: int) -> list[Batch | None]:
+        return [part if len(part.target) else None for part in self._batches[step].split(parts)]
+
+    def loss(self, part: Batch, memory: dict[str, Tensor]) -> Loss:
+        model = self._model
+        scale, weight, bias = projection_of(model)
+        rows = lay_out(part, self._start_token, weight.device, short=needs_short_rows(model))
+        encoded = model.encode(rows.source, packed=rows.source_packed)
+        states = model.decode(
+            rows.target, encoded, packed=rows.target_packed, memory_packed=rows.source_packed
+        ).flatten(0, 1)
+        if rows.places is not None:
+            states = states.index_select(0, rows.places)
+        smoothed, plain = vocabulary_loss(
+            states if scale == 1 else states * scale,
+            weight,
+            bias,
+            rows.labels,
+            self._teaching.label_smoothing,
+        )
+        return Loss(smoothed, len(rows.labels), plain)
+
+    def validate(self) -> Mapping[str, float]:
+        losses = [self.loss(batch, {}) for batch in self._data.valid.in_order(_VALIDATION_TOKENS)]
+        loss = sum(map(Loss.logged, losses)) / sum(loss.tokens for loss in losses)
+        if not math.isfinite(loss):  # search would fail, with less to say about it than the loop
+            return {"loss": loss}
+        with self._folder.scratch() as scratch:
+            self._model.save(scratch)
+            return {"loss": loss, **self._examiner.scores(scratch, self._model.embedding.weight.device)}
+
+    def epoch(self, step: int) -> float:
+        return self._batches.epoch(step)
+
+    def identity(self) -> Mapping[str, object]:
+        config = {f"model.{name}": value for name, value in asdict(self._model.config).items()}
+        return config | {"the data's checksum": self._data.fingerprint}

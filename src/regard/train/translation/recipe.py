@@ -1,0 +1,177 @@
+"""From parallel text to a stored translator."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from regard.errors import RegardError
+from regard.files import StrPath
+from regard.spec import GenerationSettings, Task, normalize_language
+from regard.tasks.options import require_type
+from regard.train.data import Corpus, Prepared, prepare
+from regard.train.loop import Loop, Outcome
+from regard.train.run import Progress, Run, open_run
+from regard.train.translation.initial import known_task, load_initial
+from regard.train.translation.models import TranslationModel, new_model
+from regard.train.translation.objective import TranslationObjective
+from regard.train.translation.settings import Settings, choose_settings
+
+Files = Corpus | StrPath | tuple[StrPath, ...]
+
+
+def train_translation(
+    data: Files | list[Files],
+    *,
+    source: str,
+    target: str,
+    out: StrPath,
+    valid: Files | None = None,
+    preset: str | None = None,
+    init: StrPath | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    config: StrPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    threads: int | None = None,
+    device: torch.device | str = "cpu",
+    progress: Progress | None = None,
+    started: float | None = None,
+) -> Outcome:
+    """What `regard train translation` does. docs/training.md is the manual.
+
+    A corpus is one file, a tuple of two aligned ones, or a `Corpus`; `data` may be a list of corpora.
+    `settings` maps names such as "model.dropout" to values. `started` is the `time.monotonic()` from which
+    `minutes` count, if that is before this call.
+    """
+    for name, code in (("source", source), ("target", target)):
+        require_type(name, code, str, "a language code")
+        normalize_language(code)
+    require_type("settings", settings, Mapping | None, "a dictionary")
+    require_type("config", config, str | os.PathLike | None, "a path")
+    arguments = {"minutes": minutes, "steps": steps, "seed": seed}
+    given = {**(settings or {}), **{f"train.{key}": n for key, n in arguments.items() if n is not None}}
+    chosen = choose_settings(preset, config, given, fine_tuning=init is not None)
+    corpora = _weighted([*map(_corpus, data if isinstance(data, list) else [data])], chosen.mixture.weights)
+    valid = None if valid is None else _corpus(valid)
+
+    with open_run(
+        out,
+        resume=resume,
+        overwrite=overwrite,
+        device=device,
+        threads=threads,
+        progress=progress,
+        started=started,
+    ) as run:
+        run.team.by_leader(run.folder.make_room_for_stored_model)
+        train = run.adopt(chosen.train)
+        run.depend_on({"--from": source, "--to": target, **chosen.facts()})
+        torch.manual_seed(train.seed)
+        setup = _Setup(run, chosen, corpora, valid, source, target)
+        model, prepared = setup.from_scratch() if init is None else setup.from_model(init)
+        objective = TranslationObjective(model, prepared, chosen.teaching, train.seed, run.folder)
+        return Loop(run, objective, train).train(baseline=init is not None)
+
+
+class _Setup:
+    """The model and the data, each of which may need the other first."""
+
+    def __init__(
+        self,
+        run: Run,
+        settings: Settings,
+        corpora: list[Corpus],
+        valid: Corpus | None,
+        source: str,
+        target: str,
+    ) -> None:
+        self._run, self._settings, self._corpora, self._valid = run, settings, corpora, valid
+        self._source, self._target = source, target
+
+    def from_scratch(self) -> tuple[TranslationModel, Prepared]:
+        prefix = self._prefix("")
+        data = self._prepare(self._settings.model.max_positions, prefix)
+        assert data.vocab_size is not None
+        model = new_model(self._settings.model, data.vocab_size)
+        model.tokenizer = data.tokenizer
+        self._describe(
+            model, prefix, GenerationSettings(start_token=data.start_token, end_tokens=(data.end_token,))
+        )
+        return model, data
+
+    def from_model(self, init: StrPath) -> tuple[TranslationModel, Prepared]:
+        model = load_initial(init, self._settings.dropouts())
+        if (task := known_task(model, self._source, self._target)) is None:
+            self._run.note(f"{init} does not translate {self._source} to {self._target} yet")
+            task = Task()
+        prefix, generation = self._prefix(task.prefix), task.generation or model.generation
+        assert generation is not None
+        self._describe(model, prefix, generation)
+        return model, self._prepare(
+            model.config.max_positions, prefix, tokenizer=model.tokenizer, end_token=generation.end_tokens[0]
+        )
+
+    def _prefix(self, own: str) -> str:
+        prefix = self._settings.mixture.prefix
+        if prefix is None:
+            return own
+        return f"{prefix} " if prefix[-1:].strip() else prefix
+
+    def _describe(self, model: TranslationModel, prefix: str, generation: GenerationSettings) -> None:
+        """Give the model its one task, so that it needs no languages named to translate."""
+        if (penalty := self._settings.generation.length_penalty) is not None:
+            generation = replace(generation, length_penalty=penalty)
+        model.generation = generation
+        model.tasks = [Task(source=self._source, target=self._target, prefix=prefix)]
+
+    def _prepare(self, positions: int | None, prefix: str, **vocabulary: Any) -> Prepared:
+        run = self._run
+        prepared = partial(
+            prepare,
+            self._corpora,
+            self._valid,
+            source=self._source,
+            target=self._target,
+            settings=self._settings.data_within(positions),
+            folder=run.folder.data,
+            prefix=prefix,
+            progress=lambda message: run.note(message[:1].lower() + message[1:]),
+            **vocabulary,
+        )
+        data = run.team.leader_first(prepared)
+        run.note(
+            f"{len(data.train):,} pairs with {data.train.target_tokens:,} target tokens to train on, "
+            f"and {len(data.valid):,} to validate on"
+        )
+        if data.dropped:
+            counts = ", ".join(f"{reason}: {count:,}" for reason, count in data.dropped.items())
+            run.note(f"dropped pairs ({counts}) are listed in {data.dropped_file}")
+        return data
+
+
+def _corpus(files: Files) -> Corpus:
+    if isinstance(files, Corpus):
+        return files
+    paths: Any = (files,) if isinstance(files, str | os.PathLike) else files
+    if isinstance(paths, list | tuple) and len(paths) > 2:
+        raise RegardError(
+            f"a corpus is one file or two aligned ones, not {len(paths)}; give each corpus its own --data"
+        )
+    return Corpus(paths)
+
+
+def _weighted(corpora: list[Corpus], weights: Sequence[float] | None) -> list[Corpus]:
+    if weights is None:
+        return corpora
+    if len(weights) != len(corpora):
+        raise RegardError(
+            f"data.weights must have one number for each corpus, so {len(corpora)}, not {len(weights)}"
+        )
+    return [replace(corpus, weight=weight) for corpus, weight in zip(corpora, weights, strict=True)]

@@ -1,0 +1,142 @@
+"""All the settings of a translation run: a preset's, then a file's, then the caller's."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from importlib.resources import as_file, files
+from typing import Any
+
+from regard.errors import RegardError
+from regard.files import StrPath
+from regard.spec.fields import Fields, is_number
+from regard.spec.reading import brief
+from regard.train.configuration import (
+    Choices,
+    build_section,
+    choices_of,
+    keys_of,
+    read_choices,
+    require_known,
+)
+from regard.train.data import DataSettings
+from regard.train.run import LENGTHS
+from regard.train.settings import TrainSettings
+from regard.train.translation.models import DROPOUTS, ModelSettings
+
+PRESETS = ("tiny", "small", "base", "lstm")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixture:
+    """The `data.*` settings that are the recipe's."""
+
+    weights: tuple[float, ...] | None = None  # one for each corpus, in place of its own
+    prefix: str | None = None  # goes before each source, in place of the model's own
+
+    def __post_init__(self) -> None:
+        check = Fields(self)
+        check.typed("prefix", str | None, "a string")
+        if self.weights is not None:
+            listed = isinstance(self.weights, list | tuple)
+            if not (listed and all(is_number(weight) and 0.001 <= weight <= 1000 for weight in self.weights)):
+                raise check.invalid("weights", "a list of numbers from 0.001 to 1000, such as [1, 0.5]")
+            check.set("weights", tuple(map(float, self.weights)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Teaching:
+    """The `train.*` settings that are the recipe's."""
+
+    batch_tokens: int = 2000  # target tokens in a step, over all processes and passes
+    label_smoothing: float = 0.1
+
+    def __post_init__(self) -> None:
+        check = Fields(self)
+        check.whole("batch_tokens")
+        check.number("label_smoothing", 0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation:
+    """The `generation.*` settings, which are stored with the model."""
+
+    length_penalty: float | None = None  # in place of the model's own
+
+    def __post_init__(self) -> None:
+        if self.length_penalty is not None:
+            Fields(self).number("length_penalty", -10, 10)
+
+
+_PARTS: dict[str, tuple[str, type]] = {
+    "data": ("data", DataSettings),
+    "mixture": ("data", Mixture),
+    "model": ("model", ModelSettings),
+    "train": ("train", TrainSettings),
+    "teaching": ("train", Teaching),
+    "generation": ("generation", Generation),
+}
+KEYS = [key for section, kind in _PARTS.values() for key in keys_of(section, kind)]
+_FIXED_BY_INIT = {*keys_of("model", ModelSettings), "data.vocab_size", "data.vocab_sample"} - {
+    f"model.{name}" for name in DROPOUTS
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    data: DataSettings
+    mixture: Mixture
+    model: ModelSettings
+    train: TrainSettings
+    teaching: Teaching
+    generation: Generation
+    chosen: Choices  # those that were not left to their defaults
+
+    def dropouts(self) -> dict[str, float]:
+        """Those that replace an initial model's own."""
+        return {name: getattr(self.model, name) for name in DROPOUTS if f"model.{name}" in self.chosen}
+
+    def data_within(self, positions: int | None) -> DataSettings:
+        """The data's settings for a model that takes only so many tokens."""
+        if positions is None or self.data.max_tokens <= positions:
+            return self.data
+        if given := self.chosen.get("data.max_tokens"):
+            raise given.refused(
+                f"data.max_tokens is {self.data.max_tokens}, but model.max_positions is only {positions}"
+            )
+        return replace(self.data, max_tokens=positions)
+
+    def facts(self) -> dict[str, Any]:
+        """Those of the recipe that decide the weights, but for a model's, which its config tells."""
+        return {
+            f"{_PARTS[part][0]}.{name}": value
+            for part in ("data", "mixture", "teaching")
+            for name, value in asdict(getattr(self, part)).items()
+        }
+
+
+def choose_settings(
+    preset: str | None, config: StrPath | None, given: Mapping[str, Any], *, fine_tuning: bool
+) -> Settings:
+    if fine_tuning and preset is not None:
+        raise RegardError("--preset makes a new model and --init starts from one; give one of them")
+    if preset is not None and preset not in PRESETS:
+        raise RegardError(f"the preset must be one of {', '.join(PRESETS)}, not {brief(repr(preset), 60)}")
+    choices: Choices = {}
+    for layer in (
+        _read_preset("fine_tune" if fine_tuning else preset or PRESETS[0]),
+        {} if config is None else read_choices(config),
+        choices_of(given),
+    ):
+        require_known(layer, KEYS)
+        if layer.keys() & LENGTHS:  # a length replaces an earlier layer's, whatever their units
+            choices = {key: value for key, value in choices.items() if key not in LENGTHS}
+        choices |= layer
+    for key, value in choices.items():
+        if fine_tuning and key in _FIXED_BY_INIT:
+            raise value.refused(f"{key} cannot be set with --init, whose model has its shape and vocabulary")
+    parts = {part: build_section(section, kind, choices) for part, (section, kind) in _PARTS.items()}
+    return Settings(**parts, chosen=choices)
+
+
+def _read_preset(name: str) -> Choices:
+    with as_file(files("regard.train.translation") / "presets" / f"{name}.toml") as path:
+        return {key: given._replace(file=None) for key, given in read_choices(path).items()}
