@@ -1,0 +1,89 @@
+"""Giving a trained model tokens for the characters of a new corpus."""
+
+import unicodedata
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from regard.errors import RegardError
+from regard.nn import Transformer
+from regard.spec.token_tables import TokenTable, open_table
+from regard.spec.tokenizer_portable import PortableTokenizer
+
+# Fine-tuning moves an embedding very little, so new tokens must differ from the start. This much of the
+# vocabulary's own spread sets them apart, and leaves their logits well below those of likely tokens.
+_SPREAD = 0.5
+
+
+def add_missing_characters(model: Transformer, texts: Iterable[str]) -> list[str]:
+    """Add a token for each character of `texts` that the vocabulary lacks, and return those, sorted.
+
+    The model changes in place and gets new parameters, so make its optimiser afterwards. No id changes, nor
+    do the tokens of a text without these characters.
+    """
+    if model.tokenizer is None:
+        raise RegardError("the model has no tokenizer to add characters to; set its `tokenizer`")
+    tokenizer = PortableTokenizer.of(model.tokenizer)
+    table = open_table(tokenizer)
+    if not (characters := _lacking(table, texts)):
+        return []
+    old = dict(table.ids)
+    table.add(characters)
+    new = {token: number for token, number in table.ids.items() if token not in old}
+    relatives = {token: _relatives(token, old, tokenizer.unknown_id) for token in new}
+    # A padded vocabulary, such as T5's, has spare rows that are used first.
+    size = max([model.config.vocab_size, *(number + 1 for number in new.values())])
+    for module, name in ((model.embedding, "weight"), (model.output, "weight"), (model.output, "bias")):
+        if (weight := getattr(module, name)) is not None:
+            rows = _extended(weight.detach(), size, new, relatives)
+            setattr(module, name, torch.nn.Parameter(rows, weight.requires_grad))
+    model.embedding.num_embeddings = size
+    model.config = replace(model.config, vocab_size=size)
+    model.tokenizer = PortableTokenizer(tokenizer.kind, table.files)
+    return sorted(set(characters) & set("".join(new)))  # for Marian, some had an id already
+
+
+def _lacking(table: TokenTable, texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str):
+        raise RegardError("texts must be a list of strings, not one string")
+    seen: set[str] = set()
+    lacking: set[str] = set()
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise RegardError(f"texts[{index}] must be a string, not {type(text).__name__}")
+        # Most texts bring nothing new. But a tokenizer may join a letter and its accent into a new character.
+        is_normal = unicodedata.is_normalized("NFKC", text)
+        if is_normal and seen.issuperset(text):
+            continue
+        if any("\ud800" <= character <= "\udfff" for character in text):
+            raise RegardError(f"texts[{index}] is not valid Unicode: it holds a lone surrogate")
+        lacking |= table.lacking(text)
+        if is_normal:
+            seen.update(text)
+    # T5 cuts at every kind of space, and SentencePiece can have no piece for NUL.
+    return sorted(c for c in lacking if c != "\0" and (c == " " or not c.isspace()))
+
+
+def _relatives(token: str, ids: Mapping[str, int], unknown: int | None) -> list[int]:
+    """The token that stood for this one so far, and the same letter in the other case and with no accent."""
+    alike = (token.swapcase(), unicodedata.normalize("NFD", token)[0])
+    return [*([] if unknown is None else [unknown]), *(ids[other] for other in alike if other in ids)]
+
+
+def _extended(
+    weight: Tensor, size: int, new: Mapping[str, int], relatives: Mapping[str, list[int]]
+) -> Tensor:
+    """[V,...] -> [size,...]. A new row is near the mean of its relatives, or else of all rows."""
+    old = weight.cpu().float()
+    spread, centre = torch.std_mean(old, 0)
+    rows = torch.cat([old, centre.expand(size - len(old), *centre.shape)])
+    for token, number in new.items():
+        generator = torch.Generator().manual_seed(zlib.crc32(token.encode()))
+        noise = torch.randn(centre.shape, generator=generator)
+        rows[number] = (
+            old[relatives[token]].mean(0) if relatives[token] else centre
+        ) + _SPREAD * spread * noise
+    return rows.to(weight)
