@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "dropout.h"
 #include "scratch.h"
 
 namespace regard {
@@ -47,8 +48,7 @@ Attention one_head(const BatchAttention& all, size_t batch, size_t head) {
   a.first = bounds(all.first, batch), a.end = bounds(all.end, batch);
   a.allow = matrix(all.allow, batch, head), a.bias = matrix(all.bias, batch, head);
   const uint32_t index = uint32_t(batch * all.q.shape[1] + head);
-  a.dropout = {int32_t(all.dropout * (1 << 24)), all.dropout < 1 ? float(1 / (1 - all.dropout)) : 0,
-               all.query_seed + index, all.key_seed + index};
+  a.dropout = dropout_of(all.dropout, all.query_seed + index, all.key_seed + index);
   return a;
 }
 

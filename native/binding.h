@@ -47,5 +47,6 @@ void without_gil(Work work) {
 }
 
 void bind_attention(nb::module_&);
+void bind_training(nb::module_&);
 
 }  // namespace regard

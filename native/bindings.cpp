@@ -250,6 +250,7 @@ NB_MODULE(_native, m) {
       .def("run", &Program::run, "pool"_a, "rows"_a);
 
   bind_attention(m);
+  bind_training(m);
 }
 
 }  // namespace regard

@@ -158,6 +158,44 @@ struct CachedAttention {
 };
 constexpr size_t cached_group = 4;
 
+struct Span {
+  size_t first, end;
+};
+
+// A matrix of which one stride is 1.
+struct Factor {
+  const float* data;
+  size_t row_stride, column_stride;
+};
+
+// out [rows][columns] = scale · a [rows][terms] b [terms][columns] + addend_scale · addend, which is
+// optional.
+struct MatrixProduct {
+  size_t rows, terms, columns;
+  Factor a, b;
+  float scale, addend_scale;
+  Rows<const float> addend;
+  Rows<float> out;
+};
+
+// A task takes at most so many rows, through so many words of terms at a time.
+constexpr size_t product_rows = 96, product_words = 128;
+
+// Spans of columns start at multiples of `panel_outputs`, and the packed b is padded to one.
+struct ProductKernels {
+  size_t (*words)(size_t terms);
+  void (*pack)(const MatrixProduct&, Span columns, Span words, float* packed);
+  void (*multiply)(const MatrixProduct&, const float* packed, Span rows, Span columns);
+};
+
+struct NormGradients {
+  const float *x, *weight, *out_gradient;
+  float* x_gradient;
+  size_t width;
+  bool center;
+  float eps;
+};
+
 struct Kernels {
   MatmulKernels matmul[3];  // by Precision
   const AttentionKernels* attention;
@@ -169,6 +207,13 @@ struct Kernels {
   // The k largest in falling order, the first of equals first; (0, -inf) once nothing larger is left.
   void (*top_k)(const float* x, size_t count, size_t k, int32_t* indices, float* values);
   float (*sum_exp)(const float* x, size_t count, float shift);
+
+  ProductKernels product[2];  // in float32, and in bfloat16 where that is faster
+  void (*add_dropped)(const Dropout&, const float* x, const float* addend, Span rows, size_t width,
+                      float* out);
+  void (*norm_backward)(const NormGradients&, Span rows, float* weight_gradient, float* bias_gradient);
+  // Turns logits into their gradient. `losses` gets the loss with smoothing and without.
+  void (*cross_entropy)(float* logits, size_t count, size_t target, float smoothing, float* losses);
 };
 
 }  // namespace regard

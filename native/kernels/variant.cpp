@@ -2,6 +2,8 @@
 #include "attention/cached.h"
 #include "matmul.h"
 #include "rows.h"
+#include "training/product.h"
+#include "training/rows.h"
 
 namespace regard {
 
@@ -16,6 +18,10 @@ const Kernels REGARD_VARIANT = {
     to_bfloat16,
     top_k,
     sum_exp,
+    {product_kernels<SingleTerms>, product_kernels<PairedTerms>},
+    add_dropped,
+    norm_backward,
+    cross_entropy,
 };
 
 }  // namespace regard

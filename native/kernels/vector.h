@@ -51,6 +51,14 @@ constexpr T larger(T a, T b) {
 constexpr size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
 constexpr size_t round_up(size_t a, size_t step) { return ceil_div(a, step) * step; }
 
+struct Range {
+  size_t first, end;
+
+  bool empty() const { return end <= first; }
+  size_t size() const { return end - first; }
+  Range within(Range other) const { return {larger(first, other.first), smaller(end, other.end)}; }
+};
+
 template <class T>
 REGARD_INLINE T* row(Rows<T> rows, size_t index) {
   return rows.data + index * rows.stride;

@@ -30,6 +30,18 @@ inline float reduce_max(simde__m512 a) {
   return x[0];
 }
 
+inline simde__m512i round_to_bfloat16s(simde__m512 high, simde__m512 low) {
+  uint32_t from[32];
+  uint16_t to[32];
+  std::memcpy(from, &low, sizeof low);
+  std::memcpy(from + 16, &high, sizeof high);
+  for (int i = 0; i < 32; ++i) {
+    const bool nan = (from[i] & 0x7FFFFFFF) > 0x7F800000;
+    to[i] = static_cast<uint16_t>(nan ? 0x7FC0 : (from[i] + 0x7FFF + (from[i] >> 16 & 1)) >> 16);
+  }
+  return simde_mm512_loadu_si512(to);
+}
+
 }  // namespace
 }  // namespace regard
 
@@ -41,6 +53,9 @@ inline float reduce_max(simde__m512 a) {
 #endif
 #ifndef _mm512_cvtepu8_epi32
 #define _mm512_cvtepu8_epi32(a) convert_lanes<int32_t, uint8_t>(a)
+#endif
+#ifndef _mm512_cvtne2ps_pbh
+#define _mm512_cvtne2ps_pbh(high, low) round_to_bfloat16s(high, low)
 #endif
 #ifndef _mm512_reduce_max_ps
 #define _mm512_reduce_max_ps(a) reduce_max(a)

@@ -4,8 +4,8 @@
 //   dV = Wᵀ G      dS = W * (G Vᵀ) - P * rowsum(G * O)      dQ = scale · dS K      dK = scale · dSᵀ Q
 #pragma once
 
+#include "../draws.h"
 #include "../functions.h"
-#include "dropout.h"
 #include "masks.h"
 #include "products.h"
 
@@ -44,15 +44,15 @@ class Backward {
   }
 
   void run(size_t first_tile, size_t tile_step, const Upcoming& upcoming) {
-    const size_t count = queries_.size();
+    const size_t count = queries_.size(), step = masks_.strip_size();
     for_each_tile(masks_.keys(), first_tile, tile_step, [&](Range tile, Range next) {
       lookahead_.plan(a_, &gradients_, next, upcoming,
                       count * tile.size() * (3 * a_.head_width + 2 * a_.value_width));
       draws_.start(tile);
       // Neighbouring strips that see the same keys share one product for dK and one for dV.
       Range waiting{0, 0}, their_keys{0, 0};
-      for (size_t first = 0; first < count; first += strip_queries) {
-        const Range strip{first, smaller(count, first + strip_queries)}, keys = masks_.prepare(strip, tile);
+      for (size_t first = 0; first < count; first += step) {
+        const Range strip{first, smaller(count, first + step)}, keys = masks_.prepare(strip, tile);
         if (keys.first != their_keys.first || keys.end != their_keys.end) {
           add_to_keys(waiting, their_keys);
           waiting.first = first, their_keys = keys;

@@ -4,8 +4,8 @@
 // Scores are held as [key][query]. With the queries along the lanes, the softmax needs no sum across lanes.
 #pragma once
 
+#include "../draws.h"
 #include "../functions.h"
-#include "dropout.h"
 #include "masks.h"
 #include "products.h"
 
@@ -26,7 +26,7 @@ class Forward {
   // With SkipZeros, a value whose weight is zero is not even multiplied.
   template <bool SkipZeros>
   void accumulate(const Upcoming& upcoming) {
-    const size_t count = queries_.size();
+    const size_t count = queries_.size(), step = masks_.strip_size();
     std::memset(sums_.data, 0, count * sums_.stride * sizeof(float));
     // The running maximum starts finite, so a query that has seen no key yet gives zeros and no NaN.
     for (size_t i = 0; i < count; i += lanes) store(most_ + i, splat(-FLT_MAX)), store(total_ + i, zeros());
@@ -34,8 +34,8 @@ class Forward {
     for_each_tile(masks_.keys(), 0, 1, [&](Range tile, Range next) {
       lookahead_.plan(a_, nullptr, next, upcoming, count * tile.size() * (a_.head_width + a_.value_width));
       draws_.start(tile);
-      for (size_t first = 0; first < count; first += strip_queries) {
-        const Range strip{first, smaller(count, first + strip_queries)}, keys = masks_.prepare(strip, tile);
+      for (size_t first = 0; first < count; first += step) {
+        const Range strip{first, smaller(count, first + step)}, keys = masks_.prepare(strip, tile);
         if (keys.empty()) continue;
         tile_.read(tile);
         const Rows<float> scores{scores_, round_up(strip.size(), lanes)};

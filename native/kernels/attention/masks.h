@@ -26,16 +26,9 @@ class Masks {
     }
     for (size_t i = queries.size(); i % lanes; ++i) first_[i] = first_[i - 1], end_[i] = end_[i - 1];
 
-    for (size_t i = 0; i < queries.size(); i += strip_queries) {
-      int32_t least_first = INT32_MAX, most_first = 0, least_end = INT32_MAX, most_end = 0;
-      for (size_t j = i; j < smaller(i + strip_queries, queries.size()); ++j) {
-        least_first = smaller(least_first, first_[j]), most_first = larger(most_first, first_[j]);
-        least_end = smaller(least_end, end_[j]), most_end = larger(most_end, end_[j]);
-      }
-      any_see_[i / strip_queries] = {size_t(least_first), size_t(most_end)};
-      all_see_[i / strip_queries] = {size_t(most_first), size_t(least_end)};
-      keys_ = {smaller(keys_.first, size_t(least_first)), larger(keys_.end, size_t(most_end))};
-    }
+    // Short sequences, packed, leave most of a wide strip's scores hidden. Narrow strips cost more for each.
+    const size_t in_narrow = strip_queries > lanes && a.first.data ? divide(lanes) : SIZE_MAX;
+    if (in_narrow < divide(strip_queries) / 3 * 2) divide(lanes);
     cut_padding(allow_);
     cut_padding(bias_);
   }
@@ -43,9 +36,11 @@ class Masks {
   // No query of the panel sees a key outside these.
   Range keys() const { return keys_; }
 
+  size_t strip_size() const { return strip_size_; }
+
   // The keys of a tile that a strip needs, and for which `apply` is then ready.
   Range prepare(Range strip, Range tile) {
-    Range keys = tile.within(any_see_[strip.first / strip_queries]);
+    Range keys = tile.within(any_see_[strip.first / lanes]);
     if (keys.empty() || !(allow_.data || bias_.data)) return keys;
     read_offsets(strip, keys);
     const auto all_hidden = [&](size_t key) {
@@ -74,7 +69,7 @@ class Masks {
         return select(is_hidden(offset), offset, score + offset);
       });
     }
-    const Range all_see = all_see_[strip.first / strip_queries];
+    const Range all_see = all_see_[strip.first / lanes];
     update(keys.within({0, all_see.first}), [&](size_t key, size_t i, Floats score) {
       return select(less(splat_ints(int32_t(key)), load_ints(first_ + strip.first + i)), hidden(), score);
     });
@@ -84,6 +79,25 @@ class Masks {
   }
 
  private:
+  // Cuts the panel into strips of so many queries, and returns the number of scores that they need.
+  size_t divide(size_t size) {
+    size_t scores = 0;
+    for (size_t i = 0; i < queries_.size(); i += size) {
+      int32_t least_first = INT32_MAX, most_first = 0, least_end = INT32_MAX, most_end = 0;
+      const size_t end = smaller(i + size, queries_.size());
+      for (size_t j = i; j < end; ++j) {
+        least_first = smaller(least_first, first_[j]), most_first = larger(most_first, first_[j]);
+        least_end = smaller(least_end, end_[j]), most_end = larger(most_end, end_[j]);
+      }
+      any_see_[i / lanes] = {size_t(least_first), size_t(most_end)};
+      all_see_[i / lanes] = {size_t(most_first), size_t(least_end)};
+      keys_ = {smaller(keys_.first, size_t(least_first)), larger(keys_.end, size_t(most_end))};
+      scores += (end - i) * size_t(larger(most_end - least_first, 0));
+    }
+    strip_size_ = size;
+    return scores;
+  }
+
   // A mask that all queries share is mostly padding at one end, and once that is cut off it does nothing.
   void cut_padding(Strided& mask) {
     if (!mask.data || (mask.row_stride != 0 && queries_.size() > 1)) return;
@@ -113,12 +127,11 @@ class Masks {
     });
   }
 
-  static constexpr size_t strips = panel_queries / strip_queries;
-
   const Range queries_;
   Strided allow_, bias_;
   Range keys_{SIZE_MAX, 0};
-  Range any_see_[strips], all_see_[strips];
+  size_t strip_size_;
+  Range any_see_[panel_queries / lanes], all_see_[panel_queries / lanes];  // by a strip's first vector
   alignas(line_bytes) int32_t first_[panel_queries], end_[panel_queries];
   // What allow and bias add to the scores of one strip and tile.
   alignas(line_bytes) float offsets_[tile_keys][strip_queries];

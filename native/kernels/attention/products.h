@@ -135,7 +135,8 @@ class Probes {
   REGARD_OUTLINE void dot(size_t strip, size_t probes, Rows<const float> others, size_t count,
                           Rows<float> out, Lookahead& lookahead) const {
     if (few_) return dot_each(probes, others, count, out);
-    const Rows<const float> columns{data_ + strip * width_, strip_queries};
+    const size_t within = strip % strip_queries;
+    const Rows<const float> columns{data_ + (strip - within) * width_ + within, strip_queries};
     multiply<float_tile_rows, tile_vectors>(
         {out, {others.data, others.stride, 1}, columns, count, width_, probes}, lookahead, Overwrite{});
   }

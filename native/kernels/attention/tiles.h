@@ -10,14 +10,6 @@ namespace {
 constexpr size_t strip_queries = tile_vectors * lanes;
 static_assert(panel_queries % strip_queries == 0);
 
-struct Range {
-  size_t first, end;
-
-  bool empty() const { return end <= first; }
-  size_t size() const { return end - first; }
-  Range within(Range other) const { return {larger(first, other.first), smaller(end, other.end)}; }
-};
-
 // Too few to fill the lanes, or to hide the time that reading the keys takes.
 REGARD_INLINE bool few_queries(const Attention& a) { return a.queries <= lanes / 2; }
 

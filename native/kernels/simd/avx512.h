@@ -117,6 +117,14 @@ REGARD_INLINE Ints dot_int8(Ints sum, Ints x0, Ints w0, Ints x1, Ints w1) {
 REGARD_INLINE Floats dot_bfloat16(Floats sum, Ints x, Ints w) {
   return {_mm512_dpbf16_ps(sum.v, bits_as<__m512bh>(x.v), bits_as<__m512bh>(w.v))};
 }
+
+// Each lane gets its two values, rounded to the nearest.
+REGARD_INLINE Ints pair_as_bfloat16(Floats low, Floats high) {
+  const __m512i lane = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+  const __m512i order =
+      _mm512_add_epi32(lane, _mm512_slli_epi32(_mm512_add_epi32(lane, splat_ints(16).v), 16));
+  return {_mm512_permutexvar_epi16(order, bits_as<__m512i>(_mm512_cvtne2ps_pbh(high.v, low.v)))};
+}
 #endif
 
 }  // namespace

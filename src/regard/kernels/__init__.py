@@ -1,6 +1,15 @@
 """The typed face of the C++ core. Nothing outside this package imports the extension module."""
 
-from regard.kernels._native import Attention, BorrowedThreads, Matrix, Program, ThreadPool, Threads, variants
+from regard.kernels._native import (
+    Attention,
+    BorrowedThreads,
+    Matrix,
+    Program,
+    ThreadPool,
+    Threads,
+    Training,
+    variants,
+)
 from regard.kernels.buffers import CACHE_LINE, aligned_empty
 from regard.kernels.cpus import MAX_THREADS, default_threads
 from regard.kernels.isa import choose_variant, instruction_set
@@ -19,6 +28,7 @@ __all__ = [
     "Program",
     "ThreadPool",
     "Threads",
+    "Training",
     "aligned_empty",
     "choose_variant",
     "default_threads",

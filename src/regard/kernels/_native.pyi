@@ -84,6 +84,54 @@ class Attention:
     ) -> None:
         """Fill the gradients of q, k and v, and add to that of the bias. All four are float32."""
 
+class Training:
+    """The rest of a training step, on float32 arrays of up to three dimensions, whose last holds a row.
+
+    Arrays must be contiguous unless it says otherwise. No result depends on the number of threads.
+    """
+
+    ROWS_A_SUM: int
+
+    def __init__(self, variant: str, threads: Threads) -> None: ...
+    def multiply(
+        self,
+        a: _Array,
+        b: _Array,
+        out: _Array,
+        addend: _Array | None = None,
+        scale: float = 1.0,
+        addend_scale: float = 1.0,
+        narrow: bool = False,
+    ) -> None:
+        """out = scale · a @ b + addend_scale · addend, where the addend broadcasts or is `out` itself.
+
+        a and b need be contiguous only along their rows or their columns. With `narrow`, they are rounded to
+        bfloat16 if the processor multiplies that faster.
+        """
+
+    def add_dropped(
+        self, x: _Array, addend: _Array | None, out: _Array, share: float, seed: Sequence[int]
+    ) -> None:
+        """out = addend + dropout(x), with the draws of attention's first head: a row is a key."""
+
+    def norm(self, x: _Array, weight: _Array, bias: _Array | None, out: _Array, eps: float) -> None:
+        """A layer norm, or without a bias an RMS norm."""
+
+    def norm_backward(
+        self,
+        x: _Array,
+        weight: _Array,
+        out_gradient: _Array,
+        x_gradient: _Array,
+        sums: _Array,
+        center: bool,
+        eps: float,
+    ) -> None:
+        """`sums` [N,2,width] gets the gradients of the weight and the bias, for every ROWS_A_SUM rows."""
+
+    def cross_entropy(self, logits: _Array, targets: _Array, losses: _Array, smoothing: float) -> None:
+        """Turn the logits into their gradient. `losses` [rows,2] gets the loss with smoothing and without."""
+
 class Program:
     """A list of operations on fixed arrays. Each method adds one; `run` does them all without the GIL.
 

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from regard.errors import RegardError
 from regard.nn.checks import require_like, require_share, require_size, require_states
+from regard.nn.operations import add_dropped, linear, normalize
 from regard.spec.config import Activation, NormKind, NormPlace
 from regard.spec.fields import is_number
 
@@ -38,6 +39,9 @@ class Projection(torch.nn.Linear):
         torch.nn.init.xavier_uniform_(self.weight, self.gain)
         if self.bias is not None:
             torch.nn.init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 class FeedForward(torch.nn.Module):
@@ -68,7 +72,7 @@ class FeedForward(torch.nn.Module):
         require_like("x", x, self.up.weight)
         activation = _ACTIVATIONS[self.activation]
         hidden = activation(self.up(x)) if self.gate is None else activation(self.gate(x)) * self.up(x)
-        result: Tensor = self.down(functional.dropout(hidden, self.dropout, self.training))
+        result: Tensor = self.down(add_dropped(hidden, self.dropout if self.training else 0))
         return result
 
 
@@ -90,9 +94,7 @@ class _Normalizing(torch.nn.Module):
             torch.nn.init.zeros_(self.bias)
 
     def _normalized(self, x: Tensor) -> Tensor:
-        if self.bias is None:
-            return functional.rms_norm(x, (self.width,), self.weight, self.eps)
-        return functional.layer_norm(x, (self.width,), self.weight, self.bias, self.eps)
+        return normalize(x, self.weight, self.bias, self.eps)
 
 
 class Norm(_Normalizing):
@@ -134,7 +136,7 @@ class Residual(_Normalizing):
         change = block(self._normalized(x) if self.norm_place == "pre" else x, *args, **options)
         if not isinstance(change, Tensor) or change.shape != x.shape:
             raise RegardError(f"block must return a tensor of x's shape, {tuple(x.shape)}")
-        x = x + functional.dropout(change, self.dropout, self.training)
+        x = add_dropped(change, self.dropout if self.training else 0, x)
         return x if self.norm_place == "pre" else self._normalized(x)
 
 

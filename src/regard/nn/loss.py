@@ -1,7 +1,16 @@
 """The vocabulary projection and its loss."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+
+from regard.nn.core.definitions import gradients_of, needs_definition
+from regard.nn.operations.dispatch import shared, suits_kernels, training_kernels
+from regard.nn.operations.linear import may_narrow, multiply_into
+
+# The logits of so many rows exist at once: few enough for the cache, and enough to pay for packing the weight.
+_ROWS = 384
 
 
 def vocabulary_loss(
@@ -11,6 +20,61 @@ def vocabulary_loss(
 
     Returns it with label smoothing, for the gradient, and without, detached.
     """
-    scores = torch.nn.functional.linear(states, weight, bias).float().log_softmax(-1)
-    plain = -scores.gather(1, targets[:, None]).sum()
-    return (1 - smoothing) * plain - smoothing * scores.mean(-1).sum(), plain.detach()
+    if not suits_kernels(states, weight, bias):
+        return definition(states, weight, bias, targets, smoothing)
+    arguments = states, weight, bias, targets.long(), smoothing, torch.is_grad_enabled()
+    losses: tuple[Tensor, Tensor] = _Loss.apply(*arguments)  # type: ignore[no-untyped-call]
+    return losses
+
+
+def definition(
+    states: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, smoothing: float
+) -> tuple[Tensor, Tensor]:
+    logits = torch.nn.functional.linear(states, weight, bias)
+    scores = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
+    plain = -scores.gather(1, targets[:, None].long()).sum()
+    smoothed = (1 - smoothing) * plain - smoothing * scores.mean(-1).sum() if smoothing else plain
+    return smoothed, plain.detach()
+
+
+class _Loss(torch.autograd.Function):
+    """The forward pass makes the gradients too, while it has each run of logits at hand."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor]:
+        states, weight, bias, targets, ctx.smoothing, learning = inputs
+        of_states, of_weight, of_bias = gradients = [
+            x.new_zeros(x.shape) if learning and needed else None
+            for x, needed in zip(inputs[:3], ctx.needs_input_grad, strict=False)
+        ]
+        count, narrow = len(states), may_narrow()
+        size = -(-count // -(-count // _ROWS))
+        room, losses = states.new_empty((size, len(weight))), states.new_empty((count, 2))
+        for first in range(0, count, size):
+            rows, logits = slice(first, first + size), room[: count - first]
+            multiply_into(logits, states[rows], weight.T, bias, narrow)
+            training_kernels().cross_entropy(
+                shared(logits), shared(targets[rows]), shared(losses[rows]), ctx.smoothing
+            )
+            if of_states is not None:
+                multiply_into(of_states[rows], logits, weight, None, narrow)
+            if of_weight is not None:
+                multiply_into(of_weight, logits.T, states[rows], of_weight, narrow)
+            if of_bias is not None:
+                of_bias += logits.sum(0)
+        ctx.save_for_backward(states, weight, bias, targets, *gradients)
+        smoothed, plain = losses[:, 0].sum(), losses[:, 1].sum()
+        ctx.mark_non_differentiable(plain)
+        return smoothed, plain
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        states, weight, bias, targets, *made = ctx.saved_tensors
+        if not needs_definition(gradients[0]):
+            return *(None if x is None else x * gradients[0] for x in made), None, None, None
+
+        def loss(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+            return definition(states, weight, bias, targets, ctx.smoothing)[0]
+
+        inputs = (states, weight) if bias is None else (states, weight, bias)
+        return *gradients_of(loss, inputs, gradients[0]), *[None] * (6 - len(inputs))

@@ -3,15 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
 
+from regard.nn.operations import multiply
+from regard.train.precision import narrow_products
 from regard.train.settings import TrainSettings
+
+_MARGIN = 1.01
 
 
 class Muon:
-    """Matrices of one shape go together, in float32: torch's own takes them one at a time in bfloat16."""
+    """Matrices of one shape go together: torch's own takes them one at a time."""
 
     def __init__(self, weights: Mapping[str, Tensor], settings: TrainSettings) -> None:
         self._weights, self._settings = weights, settings
@@ -34,7 +39,8 @@ class Muon:
             updates = torch.stack([gradients[name] for name in names])
             momenta.lerp_(updates, 1 - settings.muon_momentum)
             updates.lerp_(momenta, settings.muon_momentum)  # Nesterov's look ahead
-            updates = orthogonalized(updates, settings.muon_iterations)
+            with nullcontext() if settings.precision == "float32" else narrow_products():
+                updates = orthogonalized(updates, settings.muon_iterations)
             weights, (_, rows, columns) = [self._weights[name] for name in names], updates.shape
             if settings.weight_decay:
                 torch._foreach_mul_(weights, 1 - rate * settings.weight_decay)
@@ -44,34 +50,18 @@ class Muon:
 def orthogonalized(x: Tensor, iterations: int) -> Tensor:
     """Matrices [N,R,C] with their singular values moved towards 1, by the steps x ← ax - b(xxᵀ)x."""
     tall = x.shape[1] > x.shape[2]
-    wide = x.mT if tall else x
-    gram = wide @ wide.mT
-    # The Gram matrix's norm bounds the largest singular value more tightly than that of x does.
-    scale = torch.linalg.matrix_norm(gram, keepdim=True).clamp_(min=1e-30).rsqrt_()
-    gram *= scale * scale
-    first, *others = _coefficients(iterations)
-    factor = _factor(gram, *first)
-
-    if x.shape[1] == x.shape[2]:
-        x = (factor * scale) @ x
-        for a, b in others:
-            x = torch.baddbmm(x, x @ x.mT, x, beta=a, alpha=-b)
-        return x
-
-    # Each step multiplies x by a polynomial in its Gram matrix, so these small squares can be joined first.
-    product = factor
-    for a, b in others:
-        gram = factor @ gram @ factor
-        factor = _factor(gram, a, b)
-        product = factor @ product
-    product = product * scale
-    return x @ product.mT if tall else product @ x
-
-
-def _factor(gram: Tensor, a: float, b: float) -> Tensor:
-    factor = gram * -b
-    factor.diagonal(dim1=1, dim2=2).add_(a)
-    return factor
+    x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp_(min=1e-30)
+    for step, (a, b) in enumerate(_coefficients(iterations)):
+        gram = multiply(x.mT, x) if tall else multiply(x, x.mT)
+        if step == 0:
+            # The Gram matrix's norm bounds the largest singular value more tightly than that of x does.
+            bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp_(min=1e-30)
+            gram /= bound
+            x *= bound.rsqrt_()
+        # A value just above 1 would overshoot to nothing, and rounding can make one.
+        a, b = a / _MARGIN, b / _MARGIN**3
+        x = multiply(x, gram, x, -b, a) if tall else multiply(gram, x, x, -b, a)
+    return x
 
 
 def _coefficients(iterations: int) -> list[tuple[float, float]]:

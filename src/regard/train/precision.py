@@ -1,9 +1,12 @@
 """Computing in bfloat16, while the weights and their sums stay float32."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import torch
+
+from regard.nn import Transformer
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -14,8 +17,19 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
-@contextmanager
-def narrowed(module: torch.nn.Module, device: torch.device) -> Iterator[None]:
+def narrowed(module: torch.nn.Module, device: torch.device) -> AbstractContextManager[object]:
     """Inside the block the module multiplies in bfloat16. Its weights do not change there."""
-    with torch.autocast(device.type, torch.bfloat16):
+    if device.type == "cpu" and isinstance(module, Transformer):
+        return narrow_products()
+    return torch.autocast(device.type, torch.bfloat16)
+
+
+@contextmanager
+def narrow_products() -> Iterator[None]:
+    """Our CPU kernels round their factors as they copy them, which saves autocast's passes over memory."""
+    setting: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, setting.fp32_precision = setting.fp32_precision, "bf16"
+    try:
         yield
+    finally:
+        setting.fp32_precision = before

@@ -1,6 +1,6 @@
 """Dropout whose every draw is a hash of the seed and the weight's place, so that no mask need be stored.
 
-native/kernels/attention/dropout.h computes the same draws.
+native/kernels/draws.h computes the same draws.
 """
 
 import torch

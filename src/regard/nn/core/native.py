@@ -1,9 +1,6 @@
 """The C++ kernels as the custom operators `regard::attention` and `regard::attention_backward`."""
 
-import ctypes
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,8 +9,10 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from regard import kernels
 from regard.nn.core import reference
+from regard.nn.core.definitions import gradients_of, needs_definition
 from regard.nn.core.masks import Mask
-from regard.nn.core.tracing import ordinary
+from regard.nn.core.threads import shared_threads
+from regard.nn.core.tracing import ordinary, profiling
 
 TYPES = (torch.float32, torch.bfloat16)
 
@@ -43,7 +42,7 @@ def attend(
     tensors = (q, k, v, allow, bias, first, end, seed)
     out: Tensor
     # Going through the dispatcher takes longer than one query does, so an ordinary call goes round it.
-    if not ordinary(tensors):
+    if not ordinary(tensors) or profiling():
         out, _ = _attention(*tensors, causal, window, scale, dropout)
     elif torch.is_grad_enabled() and (
         q.requires_grad or k.requires_grad or v.requires_grad or (bias is not None and bias.requires_grad)
@@ -51,7 +50,7 @@ def attend(
         out = _Differentiable.apply(*tensors, causal, window, scale, dropout)  # type: ignore[no-untyped-call]
     else:
         out = _empty_output(q, v)
-        _kernel(*tensors, causal, window, scale, dropout).forward(_threads(), to_dlpack(out))
+        _kernel(*tensors, causal, window, scale, dropout).forward(shared_threads(), to_dlpack(out))
     return out
 
 
@@ -80,7 +79,7 @@ def _empty_results(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> tuple[Tensor, Te
 
 def _forward(*inputs: Any) -> tuple[Tensor, Tensor]:
     out, softmax = _empty_results(*inputs)
-    _kernel(*inputs).forward(_threads(), to_dlpack(out), to_dlpack(softmax))
+    _kernel(*inputs).forward(shared_threads(), to_dlpack(out), to_dlpack(softmax))
     return out, softmax
 
 
@@ -95,7 +94,7 @@ def _empty_gradients(
 
 def _backward(gradient: Tensor, out: Tensor, softmax: Tensor, of_bias: bool, *inputs: Any) -> list[Tensor]:
     gradients = _empty_gradients(gradient, out, softmax, of_bias, *inputs)
-    _kernel(*inputs).backward(_threads(), *map(to_dlpack, (out, softmax, gradient, *gradients)))
+    _kernel(*inputs).backward(shared_threads(), *map(to_dlpack, (out, softmax, gradient, *gradients)))
     return gradients
 
 
@@ -108,7 +107,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
 def _differentiate(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
     out, softmax, *tensors = ctx.saved_tensors
     of_bias = ctx.needs_input_grad[4]
-    if torch.is_grad_enabled():
+    if needs_definition(gradient):
         q, k, v, *bias = _differentiable_gradients(gradient, of_bias, *tensors, *ctx.settings)
     else:
         q, k, v, *bias = _attention_backward(gradient, out, softmax, of_bias, *tensors, *ctx.settings)
@@ -116,17 +115,13 @@ def _differentiate(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | Non
 
 
 def _differentiable_gradients(gradient: Tensor, of_bias: bool, *inputs: Any) -> Sequence[Tensor]:
-    """For second derivatives: the definition's gradients, with the same weights dropped."""
+    """The definition's gradients, with the same weights dropped."""
     q, k, v, allow, bias, first, end, seed, causal, window, scale, dropout = inputs
 
     def definition(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = bias) -> Tensor:
         return reference.attend(q, k, v, Mask(allow, bias, first, end, causal, window), scale, dropout, seed)
 
-    # A view is a variable of its own, even where one tensor was given as q, k and v.
-    variables = [x.view_as(x) if x.requires_grad else x.detach().requires_grad_() for x in (q, k, v)]
-    if of_bias:
-        variables.append(bias.view_as(bias))
-    return torch.autograd.grad(definition(*variables), variables, gradient, create_graph=True)
+    return gradients_of(definition, (q, k, v, bias) if of_bias else (q, k, v), gradient)
 
 
 def _kernel(*inputs: Any) -> kernels.Attention:
@@ -147,17 +142,6 @@ def _laid_out_like(x: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tenso
     if 0 < head < position:
         order = (2, 0, 1, 3) if 0 < batch < position else (0, 2, 1, 3)
     return torch.empty_permuted(shape, order, dtype=dtype, device=x.device)
-
-
-@cache
-def _threads() -> kernels.Threads:
-    """torch's own threads, through its stable C interface. Failing that, as many of ours."""
-    try:
-        library = ctypes.CDLL(str(next((Path(torch.__file__).parent / "lib").glob("*torch_cpu.[sd][oyl]*"))))
-        functions = library.torch_parallel_for, library.torch_get_num_threads
-        return kernels.BorrowedThreads(*(ctypes.cast(f, ctypes.c_void_p).value or 0 for f in functions))
-    except (StopIteration, OSError, AttributeError):
-        return kernels.ThreadPool(min(torch.get_num_threads(), kernels.MAX_THREADS))
 
 
 torch.library.impl("regard::attention", "cpu", _forward)

@@ -24,9 +24,18 @@ def eager() -> bool:
     )
 
 
+def profiling() -> bool:
+    return torch._C._autograd._profiler_enabled()
+
+
+def batched(gradient: Tensor) -> bool:
+    """Whether it stands for many gradients at once, as in a vectorised Jacobian."""
+    return transforming() or torch._C._functorch.is_legacy_batchedtensor(gradient)
+
+
 def ordinary(tensors: Iterable[Tensor | None]) -> bool:
     """Whether the dispatcher would do nothing with these but call the kernel."""
-    if not eager() or torch._C._autograd._profiler_enabled():
+    if not eager():
         return False
     for x in tensors:  # noqa: SIM110 (a generator is slower)
         if x is not None and (type(x) not in _PLAIN or x.is_neg()):

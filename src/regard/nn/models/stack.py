@@ -11,6 +11,7 @@ from regard.nn.cache import KVCache
 from regard.nn.custom import AttentionFunction
 from regard.nn.lengths import longest_of, positions_of
 from regard.nn.multi_head import MultiHeadAttention
+from regard.nn.operations import add_dropped
 from regard.nn.positions import BucketPositions, LearnedPositions, RotaryPositions, SinusoidalPositions
 from regard.spec.config import StackName, TransformerConfig
 
@@ -108,7 +109,7 @@ class Stack(torch.nn.Module):
             own["bias"] = self.position_bias(
                 count, longest_of(past) + count, positions_of(count, x.device, None, past)
             )
-        x = torch.nn.functional.dropout(self.embedding_norm(x), self.dropout, self.training)
+        x = add_dropped(self.embedding_norm(x), self.dropout if self.training else 0)
         for layer in self.layers:
             x = layer(x, own, cross)
         states: Tensor = self.final_norm(x)

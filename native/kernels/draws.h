@@ -2,7 +2,7 @@
 // it again. regard/nn/core/dropout.py is the definition.
 #pragma once
 
-#include "tiles.h"
+#include "vector.h"
 
 namespace regard {
 namespace {

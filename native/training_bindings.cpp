@@ -1,0 +1,169 @@
+// The class Training of regard/kernels/_native.pyi: checks everything that its kernels take for granted.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+
+#include "binding.h"
+#include "dropout.h"
+#include "training.h"
+
+namespace regard {
+namespace {
+
+using namespace nb::literals;
+
+// An array of up to three dimensions as [matrix][row][column]. A dimension of size 1 has stride 0.
+template <class T>
+struct Operand {
+  nb::ndarray<T, nb::device::cpu> array;
+  const char* name;
+  T* data = nullptr;
+  size_t shape[3] = {1, 1, 1}, strides[3] = {};
+
+  Operand(nb::handle object, const char* its_name, bool optional = false) : name(its_name) {
+    if (optional && object.is_none()) return;
+    require(!object.is_none() && nb::try_cast(object, array, false), name,
+            "be an array in main memory, of the right type, and writable if it is an output");
+    require(array.ndim() >= 1 && array.ndim() <= 3, name, "have 1 to 3 dimensions");
+    for (size_t i = 0, own = 3 - array.ndim(); i < array.ndim(); ++i, ++own) {
+      require(array.shape(i) >= 1 && array.shape(i) <= INT32_MAX, name, "have sizes from 1 to 2^31 - 1");
+      require(array.shape(i) == 1 || array.stride(i) >= 0, name, "have no negative stride");
+      shape[own] = array.shape(i), strides[own] = array.shape(i) == 1 ? 0 : size_t(array.stride(i));
+    }
+    data = array.data();
+    require(data && reinterpret_cast<uintptr_t>(data) % sizeof(T) == 0, name, "have aligned data");
+  }
+
+  size_t rows() const { return shape[0] * shape[1]; }
+  size_t width() const { return shape[2]; }
+  bool adjacent(size_t dimension) const { return shape[dimension] == 1 || strides[dimension] == 1; }
+
+  T* contiguous(size_t its_rows, size_t its_width) const {
+    if (!data) return nullptr;
+    require(rows() == its_rows && width() == its_width, name, "have the shape that the others call for");
+    require(adjacent(2) && (shape[1] == 1 || strides[1] == width()) &&
+                (shape[0] == 1 || strides[0] == shape[1] * width()),
+            name, "be contiguous");
+    return data;
+  }
+
+  Factor factor() const {
+    require(adjacent(1) || adjacent(2), name, "be contiguous along its rows or its columns");
+    return {data, shape[1] == 1 ? 1 : strides[1], shape[2] == 1 ? 1 : strides[2]};
+  }
+};
+
+using Input = Operand<const float>;
+using Output = Operand<float>;
+
+class BoundTraining {
+ public:
+  BoundTraining(const std::string& variant, Threads& threads)
+      : kernels_(kernels_of(variant)), threads_(threads) {}
+
+  void multiply(nb::handle a_object, nb::handle b_object, nb::handle out_object, nb::handle addend_object,
+                float scale, float addend_scale, bool narrow) {
+    const Input a(a_object, "a"), b(b_object, "b"), addend(addend_object, "addend", true);
+    const Output out(out_object, "out");
+    const size_t count = a.shape[0], rows = a.shape[1], terms = a.shape[2], columns = b.shape[2];
+    require(b.shape[0] == count && b.shape[1] == terms, "b", "have a row for each column of a");
+    require(out.shape[0] == count, "out", "have as many matrices as a");
+    out.contiguous(count * rows, columns);
+    require(!addend.data || ((addend.shape[0] == 1 || addend.shape[0] == count) &&
+                             (addend.shape[1] == 1 || addend.shape[1] == rows) && addend.width() == columns &&
+                             addend.adjacent(2)),
+            "addend", "have contiguous rows that broadcast to out");
+    const MatrixProduct first{rows,
+                              terms,
+                              columns,
+                              a.factor(),
+                              b.factor(),
+                              scale,
+                              addend_scale,
+                              {addend.data, addend.strides[1]},
+                              {out.data, columns}};
+    const Products all{first, count, a.strides[0], b.strides[0], addend.strides[0], out.strides[0]};
+    run([&](const Training& t) { t.multiply(all, narrow); });
+  }
+
+  void add_dropped(nb::handle x_object, nb::handle addend_object, nb::handle out_object, double share,
+                   std::pair<uint32_t, uint32_t> seed) {
+    require(share >= 0 && share <= 1, "share", "be from 0 to 1");
+    const Input x(x_object, "x"), addend(addend_object, "addend", true);
+    const Output out(out_object, "out");
+    require_alike(x, x, addend, out);
+    const Dropout dropout = dropout_of(share, seed.first, seed.second);
+    run([&](const Training& t) {
+      t.add_dropped(dropout, x.data, addend.data, x.rows(), x.width(), out.data);
+    });
+  }
+
+  void norm(nb::handle x_object, nb::handle weight_object, nb::handle bias_object, nb::handle out_object,
+            float eps) {
+    const Input x(x_object, "x"), weight(weight_object, "weight"), bias(bias_object, "bias", true);
+    const Output out(out_object, "out");
+    require_alike(x, x, out);
+    weight.contiguous(1, x.width()), bias.contiguous(1, x.width());
+    run([&](const Training& t) {
+      t.norm(x.data, weight.data, bias.data, eps, x.rows(), x.width(), out.data);
+    });
+  }
+
+  void norm_backward(nb::handle x_object, nb::handle weight_object, nb::handle out_gradient_object,
+                     nb::handle x_gradient_object, nb::handle sums_object, bool center, float eps) {
+    const Input x(x_object, "x"), weight(weight_object, "weight"), g(out_gradient_object, "out_gradient");
+    const Output dx(x_gradient_object, "x_gradient"), sums(sums_object, "sums");
+    require_alike(x, x, g, dx);
+    sums.contiguous((x.rows() + rows_a_task - 1) / rows_a_task * 2, x.width());
+    const NormGradients gradients{x.data, weight.contiguous(1, x.width()), g.data, dx.data, x.width(), center,
+                                  eps};
+    run([&](const Training& t) { t.norm_backward(gradients, x.rows(), sums.data); });
+  }
+
+  void cross_entropy(nb::handle logits_object, nb::handle targets_object, nb::handle losses_object,
+                     float smoothing) {
+    const Output logits(logits_object, "logits"), losses(losses_object, "losses");
+    const Operand<const int64_t> targets(targets_object, "targets");
+    const size_t rows = logits.rows(), width = logits.width();
+    logits.contiguous(rows, width), targets.contiguous(1, rows), losses.contiguous(rows, 2);
+    require(std::all_of(targets.data, targets.data + rows, [&](int64_t id) { return uint64_t(id) < width; }),
+            "targets", "be columns of logits");
+    run([&](const Training& t) {
+      t.cross_entropy(logits.data, targets.data, smoothing, rows, width, losses.data);
+    });
+  }
+
+ private:
+  template <class... Operands>
+  static void require_alike(const Input& model, const Operands&... operands) {
+    (operands.contiguous(model.rows(), model.width()), ...);
+  }
+
+  template <class Work>
+  void run(Work work) {
+    const Training training{kernels_, threads_.parallel()};
+    without_gil([&] { work(training); });
+  }
+
+  const Kernels& kernels_;
+  Threads& threads_;
+};
+
+}  // namespace
+
+void bind_training(nb::module_& m) {
+  nb::class_<BoundTraining>(m, "Training")
+      .def(nb::init<const std::string&, Threads&>(), "variant"_a, "threads"_a, nb::keep_alive<1, 3>())
+      .def("multiply", &BoundTraining::multiply, "a"_a, "b"_a, "out"_a, "addend"_a = nb::none(),
+           "scale"_a = 1.0f, "addend_scale"_a = 1.0f, "narrow"_a = false)
+      .def("add_dropped", &BoundTraining::add_dropped, "x"_a, "addend"_a.none(), "out"_a, "share"_a, "seed"_a)
+      .def("norm", &BoundTraining::norm, "x"_a, "weight"_a, "bias"_a.none(), "out"_a, "eps"_a)
+      .def("norm_backward", &BoundTraining::norm_backward, "x"_a, "weight"_a, "out_gradient"_a,
+           "x_gradient"_a, "sums"_a, "center"_a, "eps"_a)
+      .def("cross_entropy", &BoundTraining::cross_entropy, "logits"_a, "targets"_a, "losses"_a, "smoothing"_a)
+      .attr("ROWS_A_SUM") = rows_a_task;
+}
+
+}  // namespace regard

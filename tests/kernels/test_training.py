@@ -1,0 +1,154 @@
+"""The kernels of a training step."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from regard.kernels import ThreadPool, Training, variants
+
+from .fences import Fenced
+
+# (rows, terms, columns): one past each vector, tile, block of words, task and group of columns.
+SIZES = [(1, 1, 1), (7, 3, 17), (5, 33, 65), (97, 16, 64), (13, 257, 9), (20, 31, 513), (200, 300, 130)]
+
+
+@pytest.fixture(params=variants())
+def variant(request):
+    return request.param
+
+
+@pytest.fixture
+def training(variant, pool):
+    return Training(variant, pool)
+
+
+def fenced(x):
+    """Contiguous, and ending at an unreadable page."""
+    return Fenced(x.reshape(1, -1)).array.reshape(x.shape)
+
+
+def blank(*shape):
+    return fenced(np.full(shape, np.nan, np.float32))
+
+
+def as_bfloat16(x):
+    bits = x.view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+
+def laid_out(x, transposed):
+    return Fenced(x.mT).array.mT if transposed else Fenced(x).array
+
+
+@pytest.mark.parametrize("narrow", [False, True], ids=["float32", "narrow"])
+@pytest.mark.parametrize(("rows", "terms", "columns"), SIZES)
+def test_products_in_every_layout(training, variant, normal, rows, terms, columns, narrow):
+    a, b = normal(rows, terms), normal(terms, columns)
+    rounded = as_bfloat16 if narrow and variant.endswith("bf16") else np.asarray
+    expected = rounded(a).astype(np.float64) @ rounded(b)
+    for layout in range(4):
+        out = blank(rows, columns)
+        training.multiply(laid_out(a, layout & 1), laid_out(b, layout & 2), out, narrow=narrow)
+        assert_allclose(out, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("addend_shape", [(70,), (9, 70), (3, 9, 70)])
+def test_stacks_of_products_with_an_addend(training, normal, addend_shape):
+    a, b, addend, out = normal(3, 9, 150), normal(3, 150, 70), normal(*addend_shape), blank(3, 9, 70)
+    training.multiply(a, b, out, fenced(addend), scale=0.5, addend_scale=-2)
+    assert_allclose(out, 0.5 * a.astype(np.float64) @ b - 2 * addend, atol=1e-4)
+
+
+def test_a_product_can_add_to_its_output(training, normal):
+    a, b, out = normal(20, 300), normal(300, 21), normal(20, 21)
+    expected = a.astype(np.float64) @ b + out
+    training.multiply(a, b, out, out)
+    assert_allclose(out, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("narrow", [False, True], ids=["float32", "narrow"])
+def test_products_do_not_depend_on_the_threads(variant, normal, narrow):
+    a, b, results = normal(150, 140), normal(140, 600), [blank(150, 600) for _ in range(3)]
+    for threads, out in zip((1, 2, 5), results, strict=True):
+        Training(variant, ThreadPool(threads)).multiply(a, b, out, narrow=narrow)
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(results[0], results[2])
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_dropout_scales_what_it_keeps(training, normal, share):
+    x, addend, out, mask = normal(200, 301), normal(200, 301), blank(200, 301), blank(200, 301)
+    training.add_dropped(np.ones_like(x), None, mask, share, (1, 2))
+    training.add_dropped(fenced(x), fenced(addend), out, share, (1, 2))
+    assert (mask == 0).mean() == pytest.approx(share, abs=0.01)
+    assert_allclose(mask[mask != 0] * (1 - share), 1, rtol=1e-6)
+    assert_allclose(out, addend + x * mask, atol=1e-6)
+
+
+@pytest.mark.parametrize("center", [False, True], ids=["rms", "layer"])
+@pytest.mark.parametrize(("rows", "width"), [(1, 3), (65, 17), (300, 128)])
+def test_norms_and_their_gradients(training, normal, rows, width, center):
+    x, weight, gradient = normal(rows, width) + 3, normal(width), normal(rows, width)
+    bias = normal(width) if center else None
+
+    def normalised(x):
+        x = x - x.mean(1, keepdims=True) * center
+        return x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-3)
+
+    out, of_x, sums = blank(rows, width), blank(rows, width), blank(-(-rows // Training.ROWS_A_SUM), 2, width)
+    training.norm(fenced(x), fenced(weight), bias, out, 1e-3)
+    training.norm_backward(fenced(x), fenced(weight), fenced(gradient), of_x, sums, center, 1e-3)
+
+    unit = normalised(x.astype(np.float64))
+    assert_allclose(out, unit * weight + (bias if center else 0), atol=1e-4)
+    assert_allclose(sums.sum(0), [(gradient * unit).sum(0), gradient.sum(0)], atol=1e-3)
+    # A step along the imaginary axis gives a derivative without cancellation.
+    slopes = [
+        (normalised(x + 1e-20j * step).imag * 1e20 * weight * gradient).sum(1) for step in np.eye(width)
+    ]
+    assert_allclose(of_x, np.transpose(slopes), atol=1e-4)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+@pytest.mark.parametrize("width", [1, 5, 16, 2051])
+def test_cross_entropy(training, normal, rng, width, smoothing):
+    logits, targets, losses = fenced(normal(20, width) * 20), rng.integers(width, size=20), blank(20, 2)
+    scores = logits - np.logaddexp.reduce(logits.astype(np.float64), axis=1, keepdims=True)
+    chosen = np.arange(width) == targets[:, None]
+    wanted = (1 - smoothing) * chosen + smoothing / width
+    training.cross_entropy(logits, targets, losses, smoothing)
+    assert_allclose(losses.T, [-(wanted * scores).sum(1), -scores[chosen]], atol=1e-4)
+    assert_allclose(logits, np.exp(scores) - wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("place", [3, 19])
+@pytest.mark.parametrize("fault", [np.nan, np.inf])
+def test_a_logit_that_is_not_finite_spoils_the_loss(training, normal, fault, place):
+    logits, losses = normal(1, 20), blank(1, 2)
+    logits[0, place] = fault
+    training.cross_entropy(logits, np.array([0]), losses, 0)
+    assert not np.isfinite(losses).any()
+
+
+def test_wrong_arrays_are_refused(normal, pool):
+    training, x, row = Training("portable", pool), normal(4, 6), normal(6)
+    frozen = np.broadcast_to(x, x.shape)
+    for name, call in [
+        ("b", lambda: training.multiply(x, x, normal(4, 6))),
+        ("a", lambda: training.multiply(x[::2, ::2], normal(3, 2), normal(2, 2))),
+        ("a", lambda: training.multiply(x[::-1], x.T, normal(4, 4))),
+        ("out", lambda: training.multiply(x, x.T, normal(4, 5))),
+        ("addend", lambda: training.multiply(x, x.T, normal(4, 4), row)),
+        ("out", lambda: training.add_dropped(x, None, frozen, 0.1, (0, 0))),
+        ("addend", lambda: training.add_dropped(x, row, x, 0.1, (0, 0))),
+        ("share", lambda: training.add_dropped(x, None, x, 1.5, (0, 0))),
+        ("x", lambda: training.norm(x.astype(np.float64), row, None, x, 0)),
+        ("x", lambda: training.norm(normal(6, 4).T, row, None, x, 0)),
+        ("bias", lambda: training.norm(x, row, row[1:], x, 0)),
+        ("sums", lambda: training.norm_backward(x, row, x, x, row, True, 0)),
+        ("targets", lambda: training.cross_entropy(x, np.array([0, 1, 2, 6]), normal(4, 2), 0)),
+        ("targets", lambda: training.cross_entropy(x, np.array([0, 1, 2, -1]), normal(4, 2), 0)),
+        ("losses", lambda: training.cross_entropy(x, np.arange(4), normal(4, 1), 0)),
+    ]:
+        with pytest.raises(ValueError, match=f"^{name} must"):
+            call()
