@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from own_models import STYLES, ids, small
@@ -90,6 +92,34 @@ def test_a_function_that_has_no_weights_runs_but_is_not_recorded(function):
 def test_no_option_is_dropped_silently(function, dropout, message):
     with pytest.raises(RegardError, match=message):
         nn.MultiHeadAttention(8, 2, dropout=dropout, attention=function)(torch.ones(1, 3, 8), causal=True)
+
+
+def test_a_function_can_take_the_place_of_a_module():
+    class Doubled(torch.nn.Module):
+        def forward(self, q, k, v):
+            return 2 * textbook(q, k, v)
+
+    layer, x = nn.MultiHeadAttention(8, 2, biases=False), torch.randn(1, 3, 8)
+    plain = layer(x)
+    for function, factor in [(Doubled(), 2), (textbook, 1), (Doubled(), 2), (None, 1), (textbook, 1)]:
+        layer.attention = function
+        assert_close(layer(x), factor * plain)
+        assert ("attention" in dict(layer.named_children())) == (factor == 2)
+
+
+def test_a_copy_made_in_a_with_block_neither_records_nor_lacks_heads():
+    calls = []
+
+    def counted(q, k, v):
+        calls.append(q)
+        return textbook(q, k, v)
+
+    layer, x = nn.MultiHeadAttention(8, 2, attention=counted), torch.randn(1, 3, 8)
+    with nn.record_attention(layer), nn.without_heads(layer, {"": [0]}):
+        twin = copy.deepcopy(layer)
+    result = twin(x)
+    assert len(calls) == 1  # recording makes two more
+    assert torch.equal(result, layer(x))
 
 
 def test_a_head_that_is_off_adds_nothing():

@@ -73,8 +73,6 @@ def _is_idle(name: str, value: object) -> bool:
 
 def _parameters(function: AttentionFunction) -> list[str] | None:
     """The names of the function's parameters, or None if it takes any."""
-    if not callable(function):
-        raise RegardError(f"attention must be a function of q, k and v, not {type(function).__name__}")
     try:
         signature = inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
     except ValueError:  # one of torch's built-in functions, whose masks have other names than ours

@@ -32,6 +32,19 @@ class AttentionLayer(torch.nn.Module):
         self._recordings: tuple[list[Tensor], ...] = ()
         self._heads_off: tuple[int, ...] = ()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "attention":
+            if value is not None and (not callable(value) or isinstance(value, type)):
+                raise RegardError(f"attention must be a function of q, k and v, or a module, not {value!r}")
+            # torch lets only another module take the place of a module.
+            self._modules.pop(name, None)
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy belongs to no `with` block, so nothing would end its recordings or restore its heads."""
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        return state | {"_recordings": (), "_heads_off": ()}
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
         """`nn.attention`, or the function in its place."""
         if self._recordings:
