@@ -61,6 +61,7 @@ X = torch.zeros(2, 3, 8)
     [
         (lambda: nn.LearnedPositions(2, 8)(X), "x has 3 positions"),
         (lambda: nn.LearnedPositions(4, 8)(X, torch.tensor([2, 3, 4])), "positions holds 4"),
+        (lambda: nn.LearnedPositions(4, 8)(X.to("meta")), "x is on meta"),
         (lambda: nn.SinusoidalPositions(8)(X, torch.arange(4)), "positions must be"),
         (lambda: nn.SinusoidalPositions(6)(X), "x must be"),
         (lambda: nn.RotaryPositions()(X), "x must be"),

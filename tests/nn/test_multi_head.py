@@ -117,6 +117,16 @@ def test_a_cache_is_not_copied_at_each_step():
     assert len({k.data_ptr() for k in held}) <= 9
 
 
+@pytest.mark.parametrize("later", [torch.no_grad, torch.enable_grad])
+def test_a_cache_filled_in_inference_mode_goes_on_outside_it(later):
+    layer, cache, x = nn.MultiHeadAttention(8, 2), nn.KVCache(), torch.randn(2, 5, 8)
+    with torch.inference_mode():
+        layer(x[:, :3], causal=True, cache=cache)
+        layer(x[:, 3:4], causal=True, cache=cache)  # which leaves room to spare
+    with later():
+        assert_close(layer(x[:, 4:], causal=True, cache=cache), layer(x, causal=True)[:, 4:])
+
+
 def test_gradients_flow_through_a_cache():
     layer, x, cache = varied_layer(), torch.randn(2, 8, 10, requires_grad=True), nn.KVCache()
     stepped = torch.cat([layer(part, cache=cache) for part in x.split(1, 1)], 1)
@@ -186,6 +196,9 @@ def continued_with_fewer_rows():
         (lambda: nn.MultiHeadAttention(8, 2, dropout=2), "dropout"),
         (lambda: nn.MultiHeadAttention(8, 2, scale="1"), "scale"),
         (lambda: nn.MultiHeadAttention(8, 2, rotary=True), "rotary"),
+        (lambda: nn.MultiHeadAttention(8, 2, rotary=nn.RotaryPositions), "rotary must be an instance"),
+        (lambda: nn.MultiHeadAttention(8, 2, attention="flash"), "attention must be a function"),
+        (lambda: nn.MultiHeadAttention(8, 2)(X.to_sparse()), "x must be a dense tensor"),
         (lambda: nn.MultiHeadAttention(6, 2, rotary=nn.RotaryPositions()), "even head_width"),
         (lambda: nn.MultiHeadAttention(8, 2, rotary=nn.RotaryPositions())(X, X), "without rotary"),
         (lambda: nn.MultiHeadAttention(8, 2)(X[0]), "x must be"),

@@ -147,3 +147,8 @@ def test_errors_name_the_argument(layer):
     ]:
         with pytest.raises(RegardError, match=rf"^{name}\b"):
             call()
+
+
+def test_a_clamp_beyond_every_distance_changes_nothing():
+    layer, x = RelativeAttention(8, 2), torch.randn(2, 5, 8)
+    assert torch.equal(layer(x, clamp_len=10**30), layer(x))

@@ -130,6 +130,7 @@ def test_errors_name_the_argument(layer):
         ("memory", lambda: layer(x, x[..., :5])),
         ("memory", lambda: layer(x, x[:1])),
         ("memory", lambda: layer(x, x[:, :2])),
+        ("causal", lambda: layer(x, x, causal=torch.ones(3, 3))),
         ("allow", lambda: layer(x, x, allow=torch.ones(2, 1, 1, 3))),
     ]:
         with pytest.raises(RegardError, match=f"^{name} "):

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from regard.errors import RegardError
-from regard.nn.lengths import alike, longest_of, outside, positions_of, whole_numbers
+from regard.nn.core.lengths import outside, whole_numbers
+from regard.nn.lengths import alike, longest_of, positions_of
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Past:
         buffers = [self.keys, self.values]
         if needed > capacity:
             buffers = [_resized(buffer, max(needed, 2 * capacity)).to(k.dtype) for buffer in buffers]
-        elif self.in_graph or k.dtype != self.keys.dtype:
+        elif self.in_graph or k.dtype != self.keys.dtype or _frozen(self.keys):
             buffers = [buffer.to(k.dtype, copy=True) for buffer in buffers]
         if alike(self.lengths):
             for buffer, new in zip(buffers, (k, v), strict=True):
@@ -132,6 +133,11 @@ def _stacked(first: Past | Memory, second: Past | Memory) -> tuple[Tensor, Tenso
 def _resized(x: Tensor, positions: int) -> Tensor:
     """Spare places hold zeros, since a weight of zero would not hide a NaN."""
     return torch.nn.functional.pad(x, (0, 0, 0, positions - x.shape[2]))
+
+
+def _frozen(x: Tensor) -> bool:
+    """What was made in inference mode cannot be written to outside it."""
+    return not torch.compiler.is_compiling() and x.is_inference() and not torch.is_inference_mode_enabled()
 
 
 def _picked(x: Tensor, rows: list[int]) -> Tensor:

@@ -21,11 +21,23 @@ def require_share(name: str, value: float) -> None:
         raise RegardError(f"{name} must be a number from 0 to 1, not {value!r}")
 
 
+def checked_head_width(width: int, heads: int, head_width: int | None) -> int:
+    """D, which is E / H unless it is given."""
+    require_size("width", width)
+    require_size("heads", heads)
+    if head_width is not None:
+        require_size("head_width", head_width)
+        return head_width
+    if width % heads:
+        raise RegardError(f"heads ({heads}) must divide width ({width}), unless head_width is given")
+    return width // heads
+
+
 def require_states(name: str, x: Tensor, width: int) -> None:
     """x is a dense tensor of floats [B,T,width]."""
     if not isinstance(x, Tensor):
         raise RegardError(f"{name} must be a torch.Tensor, not {type(x).__name__}")
-    if x.is_nested:
+    if x.is_nested or x.layout != torch.strided:
         raise RegardError(f"{name} must be a dense tensor: pad it, and mask the padding")
     if x.dim() != 3 or x.shape[2] != width:
         raise RegardError(f"{name} must be (batch, positions, {width}), not {tuple(x.shape)}")
@@ -33,9 +45,18 @@ def require_states(name: str, x: Tensor, width: int) -> None:
         raise RegardError(f"{name} must hold floats, not {x.dtype}")
 
 
-def require_like(name: str, x: Tensor, weight: Tensor) -> None:
-    """x can meet the layer's weight: it has its device, and its type or one that autocast will change."""
+def require_paired(name: str, x: Tensor, other_name: str, other: Tensor) -> None:
+    if x.shape[0] != other.shape[0]:
+        raise RegardError(f"{name} has {x.shape[0]} rows, but {other_name} has {other.shape[0]}")
+
+
+def require_device(name: str, x: Tensor, weight: Tensor) -> None:
     if x.device != weight.device:
         raise RegardError(f"{name} is on {x.device}, but the layer is on {weight.device}")
+
+
+def require_like(name: str, x: Tensor, weight: Tensor) -> None:
+    """x can meet the layer's weight: it has its device, and its type or one that autocast will change."""
+    require_device(name, x, weight)
     if x.dtype != weight.dtype and not (x.dtype in _CAST and weight.dtype in _CAST and autocast_type(x)):
         raise RegardError(f"{name} must have the layer's type, {weight.dtype}, not {x.dtype}")

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from regard.errors import RegardError
 from regard.nn.checks import require_like, require_share, require_size, require_states
-from regard.nn.core.arguments import Lengths
+from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
 from regard.nn.recording import AttentionLayer
 

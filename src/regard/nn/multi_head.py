@@ -8,13 +8,13 @@ from torch import Tensor
 from regard.errors import RegardError
 from regard.nn.blocks import Projection
 from regard.nn.cache import KVCache, Memory, Past
-from regard.nn.checks import require_like, require_share, require_size, require_states
-from regard.nn.core.arguments import Lengths
+from regard.nn.checks import checked_head_width, require_like, require_share, require_size, require_states
+from regard.nn.core.arguments import require_scale
+from regard.nn.core.lengths import Lengths, packed_lengths, padded_lengths
 from regard.nn.custom import AttentionFunction
-from regard.nn.lengths import alike, longest_of, packed_lengths, padded_lengths, positions_of
+from regard.nn.lengths import alike, longest_of, positions_of
 from regard.nn.positions import RotaryPositions
 from regard.nn.recording import AttentionLayer
-from regard.spec.fields import is_number
 
 
 class MultiHeadAttention(AttentionLayer):
@@ -48,23 +48,21 @@ class MultiHeadAttention(AttentionLayer):
         attention: AttentionFunction | None = None,
     ) -> None:
         super().__init__(attention)
-        require_size("width", width)
-        require_size("heads", heads)
-        if head_width is None and width % heads:
-            raise RegardError(f"heads ({heads}) must divide width ({width}), unless head_width is given")
+        self.head_width = checked_head_width(width, heads, head_width)
         self.width, self.heads, self.dropout, self.scale = width, heads, dropout, scale
         self.key_value_heads = heads if key_value_heads is None else key_value_heads
-        self.head_width = width // heads if head_width is None else head_width
         self.memory_width = width if memory_width is None else memory_width
-        for name in ("key_value_heads", "head_width", "memory_width"):
-            require_size(name, getattr(self, name))
+        require_size("key_value_heads", self.key_value_heads)
+        require_size("memory_width", self.memory_width)
         require_share("dropout", dropout)
-        if scale is not None and not (is_number(scale) and abs(scale) < torch.inf):
-            raise RegardError(f"scale must be a finite number, not {scale!r}")
+        if scale is not None:
+            require_scale(scale)
         if heads % self.key_value_heads:
             raise RegardError(f"key_value_heads ({key_value_heads}) must divide heads ({heads})")
-        if rotary is not None and not (callable(rotary) and self.head_width % 2 == 0):
-            raise RegardError("rotary must be a RotaryPositions, and needs an even head_width")
+        if rotary is not None and (not callable(rotary) or isinstance(rotary, type)):
+            raise RegardError(f"rotary must be an instance such as RotaryPositions(), not {rotary!r}")
+        if rotary is not None and self.head_width % 2:
+            raise RegardError(f"rotary needs an even head_width, not {self.head_width}")
 
         # The gain is that of the three as one matrix. A larger scale must not start with sharper weights.
         gain, inner = 0.5**0.5, heads * self.head_width

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from regard.errors import RegardError
 from regard.nn.blocks import fill_normal
-from regard.nn.checks import require_size, require_states
-from regard.nn.lengths import outside, whole_numbers
+from regard.nn.checks import require_device, require_size, require_states
+from regard.nn.core.lengths import outside, whole_numbers
 from regard.spec.fields import is_number
 from regard.spec.positions import distance_buckets, waves
 
@@ -49,6 +49,7 @@ class LearnedPositions(torch.nn.Module):
     def forward(self, x: Tensor, positions: Tensor | None = None) -> Tensor:
         rows, width = self.weight.shape
         require_states("x", x, width)
+        require_device("x", x, self.weight)
         if positions is None and x.shape[1] > rows:
             raise RegardError(f"x has {x.shape[1]} positions, but the table has only {rows}")
         positions = _checked(positions, x.shape[0], x.shape[1], x.device)

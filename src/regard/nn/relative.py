@@ -4,8 +4,16 @@ import torch
 from torch import Tensor
 
 from regard.errors import RegardError
-from regard.nn.checks import require_like, require_share, require_size, require_states
-from regard.nn.core.arguments import Lengths, checked_mask
+from regard.nn.checks import (
+    checked_head_width,
+    require_like,
+    require_paired,
+    require_share,
+    require_size,
+    require_states,
+)
+from regard.nn.core.arguments import checked_mask
+from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
 from regard.nn.positions import SinusoidalPositions
 from regard.nn.recording import AttentionLayer
@@ -35,12 +43,7 @@ class RelativeAttention(AttentionLayer):
         v: torch.nn.Parameter | None = None,
         attention: AttentionFunction | None = None,
     ) -> None:
-        require_size("width", width)
-        require_size("heads", heads)
-        if head_width is None and width % heads:
-            raise RegardError(f"heads, {heads}, must divide width, {width}, unless head_width is given")
-        head_width = width // heads if head_width is None else head_width
-        require_size("head_width", head_width)
+        head_width = checked_head_width(width, heads, head_width)
         require_share("dropout", dropout)
         super().__init__(attention)
         self.width, self.heads, self.head_width, self.dropout = width, heads, head_width, dropout
@@ -79,8 +82,7 @@ class RelativeAttention(AttentionLayer):
         if memory is not None:
             require_states("memory", memory, self.width)
             require_like("memory", memory, self.u)
-            if memory.shape[0] != x.shape[0]:
-                raise RegardError(f"memory {tuple(memory.shape)} must have the batch of x {tuple(x.shape)}")
+            require_paired("memory", memory, "x", x)
             context = torch.cat([memory, x], dim=1)
 
         q = self._split(self.query(x))
@@ -106,7 +108,7 @@ class RelativeAttention(AttentionLayer):
     def _distance_scores(self, q: Tensor, keys: int, clamp_len: int | None) -> Tensor:
         """q_i·r / √D for every key, [B,H,T,S]. Where the key is after the query it holds rubbish."""
         distances = torch.arange(keys, -1, -1, device=q.device)
-        distances = distances if clamp_len is None else distances.clamp(max=clamp_len)
+        distances = distances if clamp_len is None else distances.clamp(max=min(clamp_len, keys))
         waves = self.sinusoids(self.u.new_zeros(1, keys + 1, self.width), distances)[0]
         r = self.position(waves).unflatten(1, (self.heads, self.head_width)) / self.head_width**0.5
         return _shifted(torch.einsum("bhtd,shd->bhts", q, r))

@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn.functional import dropout
 
 from regard.errors import RegardError
-from regard.nn.checks import require_like, require_share, require_size, require_states
-from regard.nn.core.arguments import Lengths
+from regard.nn.checks import require_like, require_paired, require_share, require_size, require_states
+from regard.nn.core.arguments import checked_causal
+from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
 from regard.nn.recording import AttentionLayer
 
@@ -59,9 +60,8 @@ class SingleHeadAttention(AttentionLayer):
         for name, states in (("x", x), ("memory", memory)):
             require_states(name, states, self.width)
             require_like(name, states, self.key_gate)
-        if memory.shape[0] != x.shape[0]:
-            raise RegardError(f"memory {tuple(memory.shape)} must have the batch of x {tuple(x.shape)}")
-        if causal and memory.shape[1] < x.shape[1]:
+        require_paired("memory", memory, "x", x)
+        if checked_causal(causal) and memory.shape[1] < x.shape[1]:
             raise RegardError(
                 f"memory has {memory.shape[1]} positions, but must end with the {x.shape[1]} of x when causal"
             )

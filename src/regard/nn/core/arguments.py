@@ -1,21 +1,18 @@
 """The checks on attention's arguments. Each error names the argument at fault."""
 
 import math
-from collections.abc import Sequence
 from numbers import Integral, Real
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from regard.errors import RegardError
 from regard.nn.core.autocast import autocast_type, narrowed
+from regard.nn.core.lengths import Lengths, packed_lengths, padded_lengths
 from regard.nn.core.masks import Mask
-from regard.nn.core.tracing import eager
-
-Lengths = Tensor | Sequence[int] | Sequence[Sequence[int]]
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
-_INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 
 
 def checked_operands(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -55,15 +52,25 @@ def _shape(name: str, x: Tensor) -> torch.Size:
 def checked_scale(scale: float | None, q: Tensor) -> float:
     if scale is None:
         return 1 / math.sqrt(max(q.shape[3], 1))
+    require_scale(scale)
+    return float(scale)
+
+
+def require_scale(scale: float) -> None:
     if not _is_number(scale) or not -math.inf < scale < math.inf:
         raise RegardError(f"scale must be a finite number, not {scale!r}; to learn one, multiply q by it")
-    return float(scale)
 
 
 def checked_dropout(dropout: float) -> float:
     if not _is_number(dropout) or not 0 <= dropout <= 1:
         raise RegardError(f"dropout must be a number from 0 to 1, not {dropout!r}")
     return float(dropout)
+
+
+def checked_causal(causal: bool) -> bool:
+    if not isinstance(causal, (bool, np.bool_)):
+        raise RegardError(f"causal must be True or False, not {type(causal).__name__}; a mask goes in allow")
+    return bool(causal)
 
 
 def checked_mask(
@@ -78,7 +85,7 @@ def checked_mask(
     packed_keys: Lengths | None,
 ) -> Mask:
     if not isinstance(causal, bool):
-        raise RegardError(f"causal must be True or False, not {type(causal).__name__}; a mask goes in allow")
+        causal = checked_causal(causal)
     allow = None if allow is None else _allow(allow, q, k)
     bias = None if bias is None else _bias(bias, q, k)
     end = None if key_lengths is None else _key_lengths(key_lengths, k).unsqueeze(1)
@@ -146,46 +153,13 @@ def _window(window: int) -> int:
 
 
 def _key_lengths(given: Lengths, k: Tensor) -> Tensor:
-    lengths, (batch, _, keys, _) = _lengths("key_lengths", given), k.shape
-    if lengths.shape != (batch,):
-        raise RegardError(
-            f"key_lengths must have one length for each of the {batch} rows, not {tuple(lengths.shape)}"
-        )
-    if _readable(lengths):
-        values = lengths.tolist()
-        if min(values) < 0 or max(values) > keys:
-            raise RegardError(
-                f"key_lengths must be from 0 to the {keys} keys, but run from {min(values)} to {max(values)}"
-            )
-    return lengths.to(k.device)
+    batch, _, keys, _ = k.shape
+    return padded_lengths("key_lengths", given, batch, keys, wait=False).to(k.device)
 
 
 def _packed(name: str, given: Lengths, x: Tensor) -> Tensor:
-    lengths, (batch, _, positions, _) = _lengths(name, given), x.shape
-    rows = lengths[None] if lengths.dim() == 1 else lengths
-    if rows.dim() != 2 or (rows.shape[0] != 1 and rows.shape[0] != batch):
-        raise RegardError(f"{name} must be (sequences,) or ({batch}, sequences), not {tuple(lengths.shape)}")
-    if _readable(rows):
-        if rows.min() < 0:
-            raise RegardError(f"{name} holds the negative length {int(rows.min())}")
-        if (total := int(max(rows.max(), rows.sum(1).max()))) > positions:
-            raise RegardError(f"the lengths in {name} add up to {total}, but there are {positions} positions")
-    return rows.to(x.device)
-
-
-def _lengths(name: str, given: Lengths) -> Tensor:
-    try:
-        lengths = given if isinstance(given, Tensor) else torch.tensor(given, device="cpu")
-    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
-        raise RegardError(f"{name} must be a tensor or a list of whole numbers: {error}") from None
-    if lengths.dtype not in _INTEGERS and lengths.numel():
-        raise RegardError(f"{name} must hold whole numbers, not {lengths.dtype}")
-    return lengths.long()
-
-
-def _readable(x: Tensor) -> bool:
-    """Values are checked only where reading them neither waits for a device nor breaks a trace."""
-    return eager() and x.is_cpu and x.numel() > 0
+    batch, _, positions, _ = x.shape
+    return packed_lengths(name, given, batch, positions, wait=False).to(x.device)
 
 
 def _is_number(x: object) -> bool:

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from regard.nn.core import fused, native, reference
-from regard.nn.core.arguments import Lengths, checked_dropout, checked_mask, checked_operands, checked_scale
+from regard.nn.core.arguments import checked_dropout, checked_mask, checked_operands, checked_scale
 from regard.nn.core.dropout import new_seed
+from regard.nn.core.lengths import Lengths
 from regard.nn.core.tracing import transforming
 
 

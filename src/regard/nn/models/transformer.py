@@ -6,10 +6,10 @@ from torch import Tensor
 from regard.errors import RegardError
 from regard.nn.blocks import fill_normal
 from regard.nn.cache import KVCache
-from regard.nn.checks import require_like, require_states
-from regard.nn.core.arguments import Lengths
+from regard.nn.checks import require_like, require_paired, require_states
+from regard.nn.core.lengths import Lengths, outside, packed_lengths, padded_lengths, whole_numbers
 from regard.nn.custom import AttentionFunction
-from regard.nn.lengths import longest_of, outside, packed_lengths, padded_lengths, whole_numbers
+from regard.nn.lengths import longest_of
 from regard.nn.models.model import Model
 from regard.nn.models.stack import Layer, Options, Stack
 from regard.spec import TransformerConfig
@@ -65,7 +65,7 @@ class Transformer(Model):
         target, target_lengths, target_packed = self._checked(
             names, target, target_lengths, target_packed, []
         )
-        _require_paired("target", target, "tokens", source)
+        require_paired("target", target, "tokens", source)
         _require_packed_alike("target_packed", target_packed, "packed", packed)
         memory = self.encoder(self._embedded(source), lengths, packed)
         cross = {"memory": memory, "key_lengths": lengths, "packed": target_packed, "packed_keys": packed}
@@ -180,7 +180,7 @@ class Transformer(Model):
         memory_lengths, memory_packed = _checked_lengths(names, memory_lengths, memory_packed, memory)
         _require_packed_alike("packed", packed, "memory_packed", memory_packed)
         if not (cache and any(kept.given is memory for kept in cache._memories.values())):
-            _require_paired("tokens", tokens, "memory", memory)
+            require_paired("tokens", tokens, "memory", memory)
         masks = {"key_lengths": memory_lengths, "packed": packed, "packed_keys": memory_packed}
         return {"memory": memory, "cache": cache, **masks}
 
@@ -254,11 +254,6 @@ def _too_long(
     if lengths is None:
         return longest
     return outside(lengths + torch.tensor(past or [0], device=lengths.device), 0, most)
-
-
-def _require_paired(name: str, rows: Tensor, other_name: str, other: Tensor) -> None:
-    if len(rows) != len(other):
-        raise RegardError(f"{name} has {len(rows)} rows, but {other_name} has {len(other)}")
 
 
 def _require_packed_alike(name: str, packed: Tensor | None, other_name: str, other: Tensor | None) -> None:
