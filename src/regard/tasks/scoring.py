@@ -1,20 +1,28 @@
 """Scoring translations against references, with sacreBLEU's own figures and signatures."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
 from regard.text.decoding import read_lines
+from regard.text.parallel import Side, require_equal_counts
 
 if TYPE_CHECKING:
     from sacrebleu.metrics.base import Metric
+    from sacrebleu.significance import Result
 
 METRICS = ("bleu", "chrf")
+SIGNIFICANCE_LEVEL = 0.05
+MAX_COMPARED_LINES = 20_000  # sacreBLEU holds all resamples at once, which takes 80 kB a line
+# Resampling a handful of lines shows too little variation. Five can all favour one system by chance,
+# with p = 2 / 2**5, which is above the level.
+_FEWEST_DIFFERING = 6
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,15 @@ class Score:
     name: str  # one of METRICS
     value: float  # from 0 to 100
     signature: str  # the settings, to quote with the value
+
+
+@dataclass(frozen=True)
+class Comparison(Score):
+    """A system's score beside another's, by the paired bootstrap (Koehn, 2004)."""
+
+    other: float  # the other system's value
+    p_value: float  # the chance of so large a difference between systems that are equally good
+    significant: bool
 
 
 @dataclass(frozen=True)
@@ -37,10 +54,7 @@ def score(
     language: str | None = None,
 ) -> list[Score]:
     """Score translations into `language`. Each of `references` has a line for every hypothesis."""
-    if isinstance(hypotheses, str) or any(isinstance(lines, str) for lines in references):
-        raise RegardError("expected lists of lines, found a string; call score(hypotheses, [references])")
-    named = [_Corpus(f"reference {number}", lines) for number, lines in enumerate(references, 1)]
-    return _score(_Corpus("the translation", hypotheses), named, _scorers(metrics, language))
+    return _score(_given("the translation", hypotheses), _numbered(references), _scorers(metrics, language))
 
 
 def score_files(
@@ -54,6 +68,41 @@ def score_files(
     scorers = _scorers(metrics, language)
     named = [_read(path) for path in references]
     return _score(_read(hypotheses), named, scorers)
+
+
+def compare(
+    hypotheses: Sequence[str],
+    other: Sequence[str],
+    references: Sequence[Sequence[str]],
+    metrics: Sequence[str] = METRICS,
+    language: str | None = None,
+) -> list[Comparison]:
+    """Score two systems' translations of the same lines, and test whether they really differ."""
+    systems = _given("the translation", hypotheses), _given("the other translation", other)
+    return _compare(*systems, _numbered(references), _scorers(metrics, language))
+
+
+def compare_files(
+    hypotheses: StrPath | None,
+    other: StrPath,
+    references: Sequence[StrPath],
+    metrics: Sequence[str] = METRICS,
+    language: str | None = None,
+) -> list[Comparison]:
+    """`compare`, on files. `hypotheses` is None for standard input."""
+    scorers = _scorers(metrics, language)
+    baseline, *named = [_read(path) for path in (other, *references)]
+    return _compare(_read(hypotheses), baseline, named, scorers)
+
+
+def _given(name: str, lines: Sequence[str]) -> _Corpus:
+    if isinstance(lines, str):
+        raise RegardError(f"{name}: expected a list of lines, found a string; references are a list of lists")
+    return _Corpus(name, lines)
+
+
+def _numbered(references: Sequence[Sequence[str]]) -> list[_Corpus]:
+    return [_given(f"reference {number}", lines) for number, lines in enumerate(references, 1)]
 
 
 def _read(path: StrPath | None) -> _Corpus:
@@ -85,44 +134,50 @@ def _scorers(metrics: Sequence[str], language: str | None) -> dict[str, "Metric"
 
 
 def _score(hypotheses: _Corpus, references: list[_Corpus], scorers: dict[str, "Metric"]) -> list[Score]:
-    if not references:
-        raise RegardError("there is nothing to score against; give at least one reference")
-    system, *truths = _align([hypotheses, *references])
+    system, *truths = _align([hypotheses], references)
     return [
         Score(name, scorer.corpus_score(system, truths).score, str(scorer.get_signature()))
         for name, scorer in scorers.items()
     ]
 
 
-def _align(corpora: list[_Corpus]) -> list[list[str]]:
+def _compare(
+    hypotheses: _Corpus, other: _Corpus, references: list[_Corpus], scorers: dict[str, "Metric"]
+) -> list[Comparison]:
+    from sacrebleu.significance import PairedTest
+
+    system, baseline, *truths = _align([hypotheses, other], references)
+    if len(system) > MAX_COMPARED_LINES:
+        raise RegardError(
+            f"{hypotheses.name} has {len(system):,} lines, and the bootstrap takes at most "
+            f"{MAX_COMPARED_LINES:,}; compare the systems on a sample"
+        )
+    if not re.fullmatch("[0-9]{1,100}|none", seed := os.environ.get("SACREBLEU_SEED", "0"), re.IGNORECASE):
+        raise RegardError(f"SACREBLEU_SEED is {seed!r}; set it to a whole number, or unset it")
+    differing = sum(ours.split() != theirs.split() for ours, theirs in zip(system, baseline, strict=True))
+    signatures, results = PairedTest([("other", baseline), ("system", system)], scorers, truths, "bs")()
+    comparisons = []
+    for name, (title, signature) in zip(scorers, signatures.items(), strict=True):
+        theirs, ours = cast("list[Result]", results[title])
+        assert ours.p_value is not None
+        # sacreBLEU counts the resamples that differ by more than the systems do, so that a system
+        # compared with itself would get the smallest p there is.
+        p_value = 1.0 if ours.score == theirs.score else ours.p_value
+        significant = p_value < SIGNIFICANCE_LEVEL and differing >= _FEWEST_DIFFERING
+        comparisons.append(Comparison(name, ours.score, str(signature), theirs.score, p_value, significant))
+    return comparisons
+
+
+def _align(systems: list[_Corpus], references: list[_Corpus]) -> list[list[str]]:
     """The lines of each corpus, equally many: only blank lines at the very end may be surplus."""
-    texts = [[line.rstrip() for line in corpus.lines] for corpus in corpora]
-    for corpus, lines in zip(corpora, texts, strict=True):
-        if not any(lines):
-            raise RegardError(f"{corpus.name} is empty; give it one sentence per line")
-    shortest = min(corpora, key=lambda corpus: len(corpus.lines))
-    count = len(shortest.lines)
-    for corpus, lines in zip(corpora, texts, strict=True):
-        if any(lines[count:]):
-            raise RegardError(
-                f"{corpus.name} has {len(lines):,} lines but {shortest.name} has {count:,}; "
-                + _remedy(corpus, shortest)
-            )
-    return [lines[:count] for lines in texts]
-
-
-def _remedy(longer: _Corpus, shorter: _Corpus) -> str:
-    """Name a blank line that the other side lacks, if there are enough of those to explain the surplus."""
-    lengths = [len(line.strip()) for line in longer.lines]
-    others = [len(line.strip()) for line in shorter.lines]
-    while not lengths[-1]:
-        lengths.pop()
-    surplus = len(lengths) - len(others)
-    strays: list[int] = []
-    for index, length in enumerate(lengths):
-        partner = index - len(strays)
-        if not length and (partner >= len(others) or others[partner]):
-            strays.append(index + 1)
-    if len(strays) == surplus:
-        return f"line {strays[0]} of {longer.name} is blank and probably stray: remove it"
-    return "they must match line by line (`regard translate --lines` keeps them so)"
+    if not references:
+        raise RegardError("there is nothing to score against; give at least one reference")
+    corpora = [*systems, *references]
+    sides = [Side(corpus.name, [len(line.strip()) for line in corpus.lines]) for corpus in corpora]
+    for side in sides:
+        if not any(side.lengths):
+            raise RegardError(f"{side.name} is empty; give it one sentence per line")
+    shortest = min(sides, key=lambda side: len(side.lengths))
+    for side in sides:
+        require_equal_counts(side, shortest, advice=" (`regard translate --lines` keeps them so)")
+    return [[line.rstrip() for line in corpus.lines[: len(shortest.lengths)]] for corpus in corpora]

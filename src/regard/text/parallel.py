@@ -48,6 +48,8 @@ def require_equal_counts(first: Side, second: Side, advice: str = "") -> None:
 
 
 def _remedy(longer: Side, shorter: Side, advice: str) -> str:
+    if not any(shorter.lengths):
+        return f"{shorter.name} is empty: fetch or export it again"
     lengths, others = (np.trim_zeros(np.asarray(s.lengths, np.float32), "b") for s in (longer, shorter))
     surplus = len(lengths) - len(others)
     strays: list[int] = []
