@@ -30,8 +30,9 @@ _REMEDIES = {
     Fate.DUPLICATE.reason: "give each corpus once, with a weight",
     Fate.IN_VALIDATION.reason: "validate on other pairs, or set data.drop_validation=false",
 }
-# Some programs end a line at these, which JSON leaves as they are.
-_ESCAPES = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+# JSON leaves these as they are, but they steer a terminal, end a line or turn the text around.
+_STEERING = (*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+_ESCAPES = {code: f"\\u{code:04x}" for code in _STEERING}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,8 +161,7 @@ class _Writer:
         source, target = self._encode_source(self._job.prefix + pair.source), self._encode_target(pair.target)
         if not source or not target:
             return Fate.EMPTY
-        if self._job.end_token not in (None, target[-1]):
-            assert self._job.end_token is not None
+        if self._job.end_token is not None and target[-1] != self._job.end_token:
             target.append(self._job.end_token)
         if max(len(source), len(target)) > self._job.settings.max_tokens:
             return Fate.TOO_LONG

@@ -58,8 +58,11 @@ def sides_of(source: str, target: str, settings: DataSettings) -> Sides:
 def read_pairs(corpus: Corpus, sides: Sides) -> Iterator[Pair]:
     """Every pair, empty ones too, with its texts in the form in which translating gives them to a model."""
     first, *second = corpus.paths
-    if second and all(_READERS.get(_suffix(path)) in (read_json_lines, read_tmx) for path in corpus.paths):
-        raise RegardError(f"{corpus.name}: each of these is a corpus by itself; give them one at a time")
+    if second and all(_suffix(path) in _READERS for path in corpus.paths):
+        raise RegardError(
+            f"{corpus.name}: by its name each of these is a corpus by itself; give them one at a time, "
+            "or name them .txt if they hold one plain sentence a line"
+        )
     pairs = read_aligned(first, second[0], sides) if second else _reader(first)(first, sides)
     return (Pair(line, _tidy(source), _tidy(target)) for line, source, target in pairs)
 
@@ -91,5 +94,4 @@ def _suffix(path: Path) -> str:
 def _tidy(text: str) -> str:
     if "\n" in text:  # in a cell or a segment, where it only wraps the text
         text = " ".join(filter(None, map(str.strip, text.split("\n"))))
-    # Files that were joined have a byte order mark in the middle.
-    return unicodedata.normalize("NFC", text.lstrip("\ufeff").strip())
+    return unicodedata.normalize("NFC", text.strip())

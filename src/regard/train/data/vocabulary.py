@@ -19,6 +19,8 @@ SMALLEST_SIZE = 2 + 256
 # Marks stay with their letters, for Indic scripts. Digits stand alone, which makes numbers easy to copy.
 # The limit of 48 keeps merging linear in scripts without spaces.
 _WORD = r" ?[\p{L}\p{M}]{1,48}| ?\p{N}| ?[^\s\p{L}\p{M}\p{N}]{1,48}|\s"
+# Longer runs without a space, such as Chinese sentences, seldom recur and would only fill the cache.
+_LONGEST_CACHED = 32
 
 
 class Vocabulary:
@@ -57,10 +59,12 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         """The same as `tokenizer.encode`, and several times as fast on a corpus, where words recur."""
-        words = text.split(" ") if text else ()
+        words = text.split(" ")
+        if not text or max(map(len, words)) > _LONGEST_CACHED:
+            return self.tokenizer.encode(text)
         return [*chain.from_iterable(map(self._word_ids, words)), END_TOKEN]
 
     def _encode_word(self, word: str) -> list[int]:
-        if not word:  # one of several spaces in a row, which is encoded as two
+        if not word:  # one of several spaces in a row: the one that is put before it is all there is
             return self.tokenizer.encode(" ")[:1]
         return self.tokenizer.encode(word)[:-1]

@@ -20,7 +20,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_Object, strict=False)
 
 def read_json_lines(path: Path, sides: Sides) -> Iterator[Pair]:
     for number, text, _ in lines_of(path):
-        if text := text.lstrip("\ufeff").strip():
+        if text := text.strip():
             place = f"{path}:{number}"
             source, target = _values(_parse(text, place), sides, place)
             yield Pair(number, _text(source, place), _text(target, place))
@@ -67,7 +67,7 @@ def _text(value: Any, place: str) -> str:
     if value is None or value != value:  # pandas writes NaN for an empty cell
         return ""
     if not isinstance(value, str):
-        found = "an object" if isinstance(value, _Object) else brief(repr(value), 40)
+        found = {_Object: "an object", list: "a list"}.get(type(value)) or brief(json.dumps(value), 40)
         raise RegardError(f"{place}: expected a text in quotes, found {found}; give each side as one string")
     try:
         value.encode()

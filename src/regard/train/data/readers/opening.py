@@ -43,7 +43,9 @@ def open_unzipped(path: Path) -> Iterator[BinaryIO]:
 def lines_of(path: Path) -> Iterator[Line]:
     with open_unzipped(path) as stream:
         for window in read_lines(stream, str(path), allow_controls=True):
-            yield from window
+            for line in window:
+                # Files that were joined have a byte order mark in the middle.
+                yield line._replace(text=line.text[1:]) if line.text.startswith("\ufeff") else line
 
 
 class _Unzipped:

@@ -17,6 +17,7 @@ from regard.train.data.readers.sides import FIELD_REMEDY, Sides, is_language
 _HEAD_LINES = 200
 _TITLE_ROWS = 10
 _SEPARATOR_HINT = re.compile(r'"?sep=.?"?', re.IGNORECASE)  # Excel's
+_LANGUAGE_PAIR = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z]))", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -110,12 +111,12 @@ def _evenness(rows: list[Row]) -> float:
 
 
 def _header(rows: Sequence[Row], sides: Sides) -> Row | None:
-    """The row that names both sides. Only titles and comments may stand above it."""
+    """The row that names both sides. Titles and comments may stand above it."""
     for row in rows[:_TITLE_ROWS]:
         if sides.count_in(row.cells) == 2:
             return row
-        if _filled(row) > 1 and len(row.cells) == len(rows[-1].cells) and not row.cells[0].startswith("#"):
-            break
+        if _filled(row) == len(row.cells) == len(rows[-1].cells) == 2 and not row.cells[0].startswith("#"):
+            break  # a pair, so there is no header
     return None
 
 
@@ -137,6 +138,11 @@ def _columns(rows: list[Row], path: Path, sides: Sides) -> _Columns:
         raise RegardError(
             f"{place}: found {width} columns and no header that names {sides.source} and {sides.target}; "
             f"add one, or {FIELD_REMEDY} to the columns' names or numbers"
+        )
+    if any(sides.are_reversed(*codes) for codes in _LANGUAGE_PAIR.findall(path.name)):
+        raise RegardError(
+            f"{place}: by the file's name {sides.target} comes first, and there is no header to tell; "
+            f"add one, or {FIELD_REMEDY} to the columns' numbers"
         )
     return _Columns(2, 0, 1)
 
