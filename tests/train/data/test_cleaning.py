@@ -103,10 +103,12 @@ def test_only_the_first_corpus_gives_the_split(make_pairs, aligned, prepared):
     assert set(data.valid_sources) <= dict(pairs[:60]).keys()
 
 
-def test_a_given_validation_set_is_used_whole(make_pairs, aligned, prepared):
-    valid = [*VALID, VALID[0], ("Same.", "Same.")]
-    data = prepared(aligned(make_pairs(20)), valid=aligned([*valid, ("", "")], "val"))
+def test_a_given_validation_set_loses_only_what_cannot_be_run(make_pairs, aligned, prepared):
+    valid, unfit = [*VALID, VALID[0], ("Same.", "Same.")], [("Alone.", ""), ("c " * 300, "d")]
+    data = prepared(aligned(make_pairs(20)), valid=aligned([*valid, *unfit], "val"), prefix="to German: ")
     assert list(zip(data.valid_sources, data.valid_references, strict=True)) == valid
+    assert (len(data.valid), data.dropped) == (4, {"unfit for validation": 2})
+    assert [(entry["file"], entry["line"]) for entry in listed(data)] == [("val.en", 5), ("val.en", 6)]
 
 
 @pytest.mark.parametrize(
@@ -117,8 +119,7 @@ def test_a_given_validation_set_is_used_whole(make_pairs, aligned, prepared):
         ([("a", "a"), ("b", "b")], None, r"copied: 2.*data\.drop_copies=false"),
         (VALID, VALID, r"in validation: 2.*validate on other pairs"),
         (VALID, [], "val.en and val.de: there are no pairs to validate on"),
-        (VALID, [("a", "b"), ("c", "")], "val.de:2: this validation pair has no target"),
-        (VALID, [("a", "b"), ("c " * 300, "d")], "val.en:2: .* over 256 tokens; raise data.max_tokens"),
+        (VALID, [("c " * 300, "d")], "val.en and val.de: .* 1 to 256 tokens; .* raise data.max_tokens"),
     ],
 )
 def test_nothing_to_train_or_validate_on_is_refused(aligned, prepared, train, valid, message):

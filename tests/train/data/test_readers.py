@@ -123,6 +123,10 @@ def test_tables_as_people_save_them(save, read, kind):
     assert read(save("c.csv", TABLES[kind])) == PAIRS
 
 
+def test_a_comma_in_the_first_row_does_not_hide_semicolons(save, read):
+    assert read(save("c.csv", table([("Yes, sir", "Jawohl"), *PAIRS[2:]], ";")))[1:] == PAIRS[2:]
+
+
 def test_quotation_marks_in_plain_tsv_are_text(save, read):
     pairs = [('"Stop!"', '"Halt!"'), ('"It begins here', '"Es beginnt hier'), ('and ends."', 'und endet."')]
     assert read(save("c.tsv", joined(pairs))) == pairs

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,7 +56,7 @@ class Outcome:
 
 def build(job: Job, folder: Path, progress: Callable[[str], None]) -> Outcome:
     progress("Reading the corpus")
-    valid = None if job.valid is None else _read_validation(job.valid, job.sides)
+    valid = None if job.valid is None else list(read_pairs(job.valid, job.sides))
     fates, in_sample = _survey(job, valid)
     vocabulary = None
     if job.tokenizer is None:
@@ -65,26 +65,13 @@ def build(job: Job, folder: Path, progress: Callable[[str], None]) -> Outcome:
         (folder / VOCABULARY).write_bytes(vocabulary.serialized)
     with ExitStack() as stack:
         writer = _Writer(job, vocabulary, folder, stack)
-        for pair in valid or ():
-            writer.add_given(pair)
+        if job.valid is not None:
+            writer.add_given(job.valid, valid or ())
         for index, (number, pair, fate) in enumerate(_reread(job, fates)):
             if index % _REPORT_EVERY == 0:
                 progress(f"Tokenising: {index:,} of {len(fates):,} pairs")
             writer.add(number, pair, Fate(fate))
     return writer.outcome()
-
-
-def _read_validation(corpus: Corpus, sides: Sides) -> list[Pair]:
-    pairs = [pair for pair in read_pairs(corpus, sides) if pair.source or pair.target]
-    if not pairs:
-        raise RegardError(f"{corpus.name}: there are no pairs to validate on; check the files")
-    for pair in pairs:
-        if not (pair.source and pair.target):
-            raise RegardError(
-                f"{corpus.paths[-1 if pair.source else 0]}:{pair.line}: this validation pair has no "
-                f"{'target' if pair.source else 'source'}; complete or remove the pair"
-            )
-    return pairs
 
 
 def _survey(job: Job, valid: list[Pair] | None) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
@@ -119,6 +106,7 @@ class _Writer:
         self._appends = {Fate.TRAIN: appends[:2], Fate.VALIDATE: appends[2:]}
         self._dropped = stack.enter_context((folder / DROPPED).open("wb"))
         self._counts = [Counter[Fate]() for _ in job.corpora]
+        self._listed = Counter[Fate]()
         self._valid: list[Pair] = []
 
     def add(self, number: int, pair: Pair, fate: Fate) -> None:
@@ -126,19 +114,17 @@ class _Writer:
             fate = self._store(pair, fate)
         self._counts[number][fate] += 1
         if fate not in self._appends:
-            file = self._job.corpora[number].paths[0]
-            entry = {"file": str(file), "line": pair.line, "reason": fate.reason}
-            text = json.dumps(entry | {"source": pair.source, "target": pair.target}, ensure_ascii=False)
-            self._dropped.write(f"{text.translate(_ESCAPES)}\n".encode(errors="backslashreplace"))
+            self._list(self._job.corpora[number], pair, fate)
 
-    def add_given(self, pair: Pair) -> None:
-        """A score on what is left of a validation set would not be the score on that set."""
-        assert self._job.valid is not None
-        if (fate := self._store(pair, Fate.VALIDATE)) != Fate.VALIDATE:
-            cause = f"over {self._job.settings.max_tokens} tokens; raise data.max_tokens, or"
+    def add_given(self, corpus: Corpus, pairs: Iterable[Pair]) -> None:
+        """A validation set is not cleaned. It loses only the pairs that a model could not be run on."""
+        for pair in pairs:
+            if not (pair.source and pair.target) or self._store(pair, Fate.VALIDATE) != Fate.VALIDATE:
+                self._list(corpus, pair, Fate.UNFIT_FOR_VALIDATION)
+        if not self._valid:
             raise RegardError(
-                f"{self._job.valid.paths[0]}:{pair.line}: a side of this validation pair has "
-                f"{cause if fate == Fate.TOO_LONG else 'no tokens;'} remove the pair"
+                f"{corpus.name}: there are no pairs to validate on, with two sides of 1 to "
+                f"{self._job.settings.max_tokens} tokens; check the files, or raise data.max_tokens"
             )
 
     def outcome(self) -> Outcome:
@@ -152,10 +138,16 @@ class _Writer:
             )
         return Outcome(
             kept=[counts[Fate.TRAIN] for counts in self._counts],
-            dropped=_reasons(sum(self._counts, Counter())),
+            dropped=_reasons(self._listed),
             valid_sources=[pair.source for pair in self._valid],
             valid_references=[pair.target for pair in self._valid],
         )
+
+    def _list(self, corpus: Corpus, pair: Pair, fate: Fate) -> None:
+        self._listed[fate] += 1
+        entry = {"file": str(corpus.paths[0]), "line": pair.line, "reason": fate.reason}
+        text = json.dumps(entry | {"source": pair.source, "target": pair.target}, ensure_ascii=False)
+        self._dropped.write(f"{text.translate(_ESCAPES)}\n".encode(errors="backslashreplace"))
 
     def _store(self, pair: Pair, fate: Fate) -> Fate:
         source, target = self._encode_source(self._job.prefix + pair.source), self._encode_target(pair.target)

@@ -31,6 +31,7 @@ class Fate(IntEnum):
     MISMATCHED_LENGTHS = 6
     DUPLICATE = 7
     IN_VALIDATION = 8
+    UNFIT_FOR_VALIDATION = 9  # of a given validation set
 
     @property
     def reason(self) -> str:

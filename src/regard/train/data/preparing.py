@@ -24,7 +24,7 @@ from regard.train.data.settings import DataSettings
 from regard.train.data.store import Sequences, file_names
 from regard.train.data.vocabulary import END_TOKEN, START_TOKEN, Vocabulary
 
-_VERSION = 1  # raise it when the same inputs would give other files
+_VERSION = 2  # raise it when the same inputs would give other files
 _MANIFEST = "prepared.json"
 _TOKEN_FILES = tuple(file for name in SEQUENCES for file in file_names(name))
 _FILES = (VOCABULARY, DROPPED, *_TOKEN_FILES)

@@ -67,7 +67,8 @@ def _text(value: Any, place: str) -> str:
     if value is None or value != value:  # pandas writes NaN for an empty cell
         return ""
     if not isinstance(value, str):
-        found = {_Object: "an object", list: "a list"}.get(type(value)) or brief(json.dumps(value), 40)
+        kind = "an object" if isinstance(value, _Object) else "a list"
+        found = kind if isinstance(value, list) else brief(json.dumps(value), 40)
         raise RegardError(f"{place}: expected a text in quotes, found {found}; give each side as one string")
     try:
         value.encode()

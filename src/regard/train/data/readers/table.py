@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from regard.errors import RegardError
 from regard.text.decoding import Line
@@ -26,6 +27,13 @@ class _Columns:
     source: int
     target: int
     header: Row | None = None
+
+
+class _Evenness(NamedTuple):
+    """The rows that have the commonest number of columns, beyond one."""
+
+    share: float
+    rows: int  # a wrong separator often meets a fault after a few
 
 
 def read_table(path: Path, sides: Sides) -> Iterator[Pair]:
@@ -73,10 +81,10 @@ def _separator(head: list[Line], path: Path, sides: Sides) -> str:
         evenness[separator] = max(_evenness(rows) for rows in readings)
     # Sentences have commas of their own, but seldom these.
     for separator in ("\t", "|||"):
-        if evenness[separator] >= 0.5:
+        if evenness[separator].share >= 0.5:
             return separator
     first, second, *_ = sorted(evenness, key=evenness.__getitem__, reverse=True)
-    if evenness[first] < 0.5 or (first == "," and not _is_csv(path) and evenness[first] < 1):
+    if evenness[first].share < (1 if first == "," and not _is_csv(path) else 0.5):
         raise RegardError(
             f"{path}:{head[0].number}: found no columns; separate source and target with a tab, "
             "or give two files that match line by line"
@@ -104,10 +112,10 @@ def _leading_rows(head: list[Line], separator: str, path: Path) -> list[Row]:
     return [*filter(_filled, rows), *(Row(0, ["?"]) for _ in range(unread if separator in "\t|" else 0))]
 
 
-def _evenness(rows: list[Row]) -> float:
-    """The share of rows that have the commonest number of columns, beyond one."""
+def _evenness(rows: list[Row]) -> _Evenness:
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    return max(widths.values(), default=0) / max(1, len(rows))
+    even = max(widths.values(), default=0)
+    return _Evenness(even / max(1, len(rows)), even)
 
 
 def _header(rows: Sequence[Row], sides: Sides) -> Row | None:
