@@ -24,13 +24,13 @@ class TrainingDisplay:
             case "step" if sys.stderr and sys.stderr.isatty():
                 with suppress(OSError):  # a terminal that has gone must not keep the run from saving
                     self._advance(event)
-            case "note" | "warning":
-                self._say(event["message"], "warning" if event["event"] == "warning" else "train")
+            case "note":
+                self._say(event["message"])
+            case "warning":
+                self._say(event["message"], "warning")
             case "start":
-                processes = f", {event['processes']} processes" if event["processes"] > 1 else ""
-                self._say(
-                    f"{event['parameters']:,} parameters, {event['precision']} on {event['device']}{processes}"
-                )
+                place = event["device"] + (f", {event['processes']} processes" * (event["processes"] > 1))
+                self._say(f"{event['parameters']:,} parameters, {event['precision']} on {place}")
             case "valid":
                 best = " (best)" if event["best"] else ""
                 self._say(f"{_clock(event['seconds'])}, {_place(event)}: {_scores(event['scores'])}{best}")

@@ -1,18 +1,19 @@
 """A run's folder: the model, and beside it `training/` with all else."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
+
 from regard.errors import RegardError
 from regard.files import StrPath, reporting
 from regard.spec import layout
 from regard.spec.saving import files_to_replace
 
-_DRAFTS = f".{'[0-9a-f]' * 12}.tmp"  # of files.replace_together
+_DRAFTS = f".{'[0-9a-f]' * 12}.tmp"  # how the temporary names of regard.files end
 
 
 class RunFolder:
@@ -26,39 +27,23 @@ class RunFolder:
         self.curves = self._own / "curves.svg"
         self.data = self._own / "data"
         self.diverged = self._own / "diverged"  # there while the latest attempt ended in NaN
-        self._lock = self._own / "lock"
+        self._mark = self._own / ".regard"  # tells this folder from a user's of the same name
+        self._lock = self._own / ".lock"
 
     @contextmanager
     def claimed(self, *, resume: bool, overwrite: bool) -> Iterator[None]:
-        """Keep other runs out. The system frees the lock when the process ends, however it ends."""
+        """Keep other runs out, and clear away what a killed one left."""
         if resume and overwrite:
             raise RegardError("--resume goes on and --overwrite starts again; give one of them")
-        with reporting("write", self.path):
-            present = set(self._own.iterdir()) if self._own.exists() else set()
-            if present and not present & {self._lock, self.state}:
-                raise RegardError(f"{self._own} is not a run's; move it away, or name another folder")
-            made = [folder for folder in (self._own, self.path) if not folder.exists()]
-            self._own.mkdir(parents=True, exist_ok=True)
-            lock = self._lock.open("ab")
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise RegardError(
-                    f"{self.path}: another run is training there; name another folder"
-                ) from None
-            try:
-                with reporting("write", self.path):
-                    self._require_free(resume, overwrite)
-                    for draft in [*self._own.glob(_DRAFTS), *self._own.glob(f".{self.curves.name}.*.tmp")]:
-                        _remove(draft)
-                yield
-            finally:
-                with suppress(OSError):  # a run that never began leaves nothing
-                    if made and list(self._own.iterdir()) == [self._lock]:
-                        self._lock.unlink()
-                        for folder in made:
-                            folder.rmdir()
+        with self._made(), self._locked():
+            with reporting("write", self.path):
+                self._require_free(resume, overwrite)
+                for draft in [
+                    *self._own.glob(f"*{_DRAFTS}"),
+                    *self.path.glob(f".{layout.SAFETENSORS}{_DRAFTS}"),
+                ]:
+                    _remove(draft)
+            yield
 
     def make_room_for_stored_model(self) -> None:
         """Refuse now a folder that saving would refuse later, and clear away a save that was cut short."""
@@ -79,6 +64,42 @@ class RunFolder:
             yield path
         finally:
             shutil.rmtree(path, ignore_errors=True)
+
+    @contextmanager
+    def _made(self) -> Iterator[None]:
+        """A run that never began leaves nothing."""
+        with reporting("write", self.path):
+            present = set(self._own.iterdir()) if self._own.exists() else set()
+            if present and not present & {self._mark, self.state}:
+                raise RegardError(f"{self._own} is not a run's; move it away, or name another folder")
+            made = [folder for folder in (self._own, *self._own.parents) if not folder.exists()]
+            self._own.mkdir(parents=True, exist_ok=True)
+            self._mark.touch()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                if made and set(self._own.iterdir()) <= {self._mark, self._lock}:
+                    self._mark.unlink()
+                    self._lock.unlink(missing_ok=True)
+                    for folder in made:
+                        folder.rmdir()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The system frees the lock when the process ends, however it ends."""
+        lock = filelock.FileLock(self._lock)
+        with reporting("write", self.path):
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise RegardError(
+                    f"{self.path}: another run is training there; name another folder"
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _require_free(self, resume: bool, overwrite: bool) -> None:
         if overwrite or (resume and self.state.exists()):

@@ -11,6 +11,7 @@ import torch
 
 from regard.errors import RegardError
 from regard.files import StrPath, replace_atomically, reporting
+from regard.nn.models.model import Model
 from regard.tasks.options import require_type
 from regard.train.curves import draw_curves
 from regard.train.learner import Learner
@@ -54,6 +55,8 @@ def fit(
     with open_run(
         folder, resume=resume, overwrite=overwrite, device=device, threads=threads, progress=progress
     ) as run:
+        if isinstance(objective.module, Model):
+            run.team.by_leader(run.folder.make_room_for_stored_model)
         return Loop(run, objective, run.adopt(settings)).train()
 
 
@@ -79,7 +82,7 @@ class Loop:
                 self._begin(baseline)
             interrupted = False
             while not (at.finished or interrupted):
-                interrupted = self._step(signals)
+                interrupted = self._step(signals) or at.step == self._settings.pause_at
                 done, limit = self._pace.done(at)
                 if done == 1:
                     at.finished = limit
@@ -127,6 +130,11 @@ class Loop:
         self._checkpoint()  # a model is never in the folder without a state, which --resume would refuse
         if baseline:
             at.ending = self._clock() - began
+        if at.first_step_at > 30 * (self._settings.minutes or math.inf):
+            self._run.note(
+                f"getting ready took {at.first_step_at:.0f} s, over half of the time; give more minutes",
+                "warning",
+            )
 
     def _step(self, signals: list[int]) -> bool:
         """Returns whether any process has been asked to stop."""
@@ -183,6 +191,8 @@ class Loop:
         self._record(self._event("valid", scores=scores, best=best))
         at.ending = self._clock() - began  # for the checkpoint, which cannot hold its own duration
         at.validating += at.ending
+        if (pace := self._pace.done(at))[0] == 1:  # which may have used up the minutes
+            at.finished = at.finished or pace[1]
         self._checkpoint()
         saving = self._clock() - began - at.ending
         at.ending += saving

@@ -32,7 +32,7 @@ def optimizers_for(
 
 
 class Adam:
-    """torch's fused AdamW. Its class would take seconds to import the compiler, so this calls the function."""
+    """torch's fused AdamW, as a function: its class takes seconds to import the compiler."""
 
     def __init__(self, weights: Mapping[str, Tensor], settings: TrainSettings, weight_decay: float) -> None:
         self._weights, self._settings, self._weight_decay = weights, settings, weight_decay

@@ -22,7 +22,7 @@ Event = dict[str, Any]
 Progress = Callable[[Event], None]
 
 LENGTHS = ("train.minutes", "train.steps", "train.epochs")
-_FREE = (*LENGTHS, "train.checkpoint_minutes", "train.accumulate")
+_FREE = (*LENGTHS, "train.pause_at", "train.checkpoint_minutes", "train.accumulate")
 _FREE_AFTER_NAN = ("train.learning_rate", "train.muon_rate", "train.clip", "train.precision")
 
 
@@ -90,8 +90,10 @@ def open_run(
     started = time.monotonic() if started is None else started
     if not (progress is None or callable(progress)):
         raise RegardError(f"progress must be a function, not {type(progress).__name__}")
+    if (device := present_device(device)).type == "meta":
+        raise RegardError("the device meta holds no weights to train; use cpu, cuda or mps")
     folder = RunFolder(place)
-    with using_threads(threads), join_team(present_device(device)) as team, ExitStack() as held:
+    with using_threads(threads), join_team(device) as team, ExitStack() as held:
         team.by_leader(lambda: held.enter_context(folder.claimed(resume=resume, overwrite=overwrite)))
         stored = team.by_leader(
             lambda: read_header(folder.state) if resume and folder.state.exists() else None

@@ -16,6 +16,7 @@ class TrainSettings:
     minutes: float | None = None
     steps: int | None = None
     epochs: float = 10.0  # the length of a run that has neither minutes nor steps
+    pause_at: int | None = None  # a step after which to save and stop, as Ctrl-C would
     seed: int = 0
 
     accumulate: int = 1  # passes that each process divides its share of a batch into
@@ -52,7 +53,7 @@ class TrainSettings:
         check = Fields(self)
         if self.minutes is not None:
             check.number("minutes", 1e-3, 1e7)
-        for name in ("steps", "validate_every"):
+        for name in ("steps", "pause_at", "validate_every"):
             check.whole(name, most=2**31 - 1, optional=True)
         check.number("epochs", 1e-6, 1e9)
         check.whole("seed", least=0, most=2**63 - 1)

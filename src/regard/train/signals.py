@@ -9,6 +9,7 @@ from types import FrameType
 
 # A launcher may pass on a signal that the terminal has sent already. Only a later one is the user's.
 _ECHO_SECONDS = 1.0
+_HELD = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 @contextmanager
@@ -31,7 +32,7 @@ def held_signals() -> Iterator[list[int]]:
 
     before = {
         number: signal.signal(number, hold)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        for number in _HELD
         if threading.current_thread() is threading.main_thread()
         and signal.getsignal(number) not in (signal.SIG_IGN, None)
     }

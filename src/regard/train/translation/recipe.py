@@ -4,15 +4,19 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
 
 from regard.errors import RegardError
 from regard.files import StrPath
+from regard.nn.models.transformer import Transformer
 from regard.spec import GenerationSettings, Task, normalize_language
+from regard.spec.reading import brief
 from regard.tasks.options import require_type
-from regard.train.data import Corpus, Prepared, prepare
+from regard.train.data import Corpus, Prepared, prepare, texts_of
+from regard.train.extending import add_missing_characters
 from regard.train.loop import Loop, Outcome
 from regard.train.run import Progress, Run, open_run
 from regard.train.translation.initial import known_task, load_initial
@@ -114,9 +118,19 @@ class _Setup:
         prefix, generation = self._prefix(task.prefix), task.generation or model.generation
         assert generation is not None
         self._describe(model, prefix, generation)
+        self._extend(model, prefix)
         return model, self._prepare(
             model.config.max_positions, prefix, tokenizer=model.tokenizer, end_token=generation.end_tokens[0]
         )
+
+    def _extend(self, model: TranslationModel, prefix: str) -> None:
+        if not isinstance(model, Transformer):  # the others are our own, whose vocabularies have every byte
+            return
+        texts = texts_of(self._corpora, self._source, self._target, self._settings.data)
+        if added := add_missing_characters(model, chain([prefix], texts)):
+            self._run.note(
+                f"characters added to the vocabulary ({len(added):,}): {brief(' '.join(added), 80)}"
+            )
 
     def _prefix(self, own: str) -> str:
         prefix = self._settings.mixture.prefix

@@ -105,10 +105,10 @@ class Settings:
         return replace(self.data, max_tokens=positions)
 
     def facts(self) -> dict[str, Any]:
-        """Those of the recipe that decide the weights, but for a model's, which its config tells."""
+        """What a resumed run may not change, besides the loop's settings and the model's config."""
         return {
             f"{_PARTS[part][0]}.{name}": value
-            for part in ("data", "mixture", "teaching")
+            for part in ("data", "mixture", "teaching", "generation")
             for name, value in asdict(getattr(self, part)).items()
         }
 
@@ -128,12 +128,13 @@ def choose_settings(
     ):
         require_known(layer, KEYS)
         if layer.keys() & LENGTHS:  # a length replaces an earlier layer's, whatever their units
-            choices = {key: value for key, value in choices.items() if key not in LENGTHS}
+            choices.pop("train.minutes", None)
+            choices.pop("train.steps", None)
         choices |= layer
     for key, value in choices.items():
         if fine_tuning and key in _FIXED_BY_INIT:
             raise value.refused(f"{key} cannot be set with --init, whose model has its shape and vocabulary")
-    parts = {part: build_section(section, kind, choices) for part, (section, kind) in _PARTS.items()}
+    parts: dict[str, Any] = {part: build_section(*described, choices) for part, described in _PARTS.items()}
     return Settings(**parts, chosen=choices)
 
 
