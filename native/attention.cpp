@@ -62,12 +62,19 @@ void add_panel(Upcoming& upcoming, const Tensor& x, Place place) {
                                        std::min(panel_queries, x.shape[2] - first), x.shape[3]};
 }
 
-// The first tile of keys or of what belongs to them, less the padding.
-void add_first_tile(Upcoming& upcoming, const BatchAttention& all, const Tensor& x, Place place) {
-  const int64_t keys = int64_t(std::min(tile_keys, x.shape[2]));
-  const int64_t rows = all.end.data && all.end.query_stride == 0 ? *bounds(all.end, place.batch).data : keys;
-  upcoming.blocks[upcoming.count++] = {matrix(x, place.batch, place.head / group_size(all)), 0,
-                                       size_t(std::clamp<int64_t>(rows, 0, keys)), x.shape[3]};
+// The first keys that a panel sees, or what belongs to them, less the padding.
+void add_first_keys(Upcoming& upcoming, const BatchAttention& all, const Tensor& x, Place place) {
+  const auto bound = [&](const KeyBounds& of, size_t query, size_t otherwise) {
+    if (!of.data) return otherwise;
+    const int64_t key = bounds(of, place.batch).data[ptrdiff_t(query) * of.query_stride];
+    return size_t(std::clamp<int64_t>(key, 0, int64_t(x.shape[2])));
+  };
+  const size_t query = place.panel * panel_queries,
+               last = std::min(query + panel_queries, all.q.shape[2]) - 1;
+  const size_t first = bound(all.first, query, 0), end = std::max(first, bound(all.end, last, x.shape[2]));
+  const size_t rows = std::min(end - first, all.first.data ? most_keys_ahead : tile_keys);
+  upcoming.blocks[upcoming.count++] = {matrix(x, place.batch, place.head / group_size(all)), first, rows,
+                                       x.shape[3]};
 }
 
 bool worth_sharing(const BatchAttention& all) {
@@ -106,7 +113,7 @@ void BatchAttention::forward(const Kernels& kernels, Parallel& parallel, const T
     if (task + 1 < tasks) {
       const Place next = place(task + 1);
       add_panel(upcoming, q, next);
-      for (const Tensor* x : {&k, &v}) add_first_tile(upcoming, *this, *x, next);
+      for (const Tensor* x : {&k, &v}) add_first_keys(upcoming, *this, *x, next);
     }
     const Attention a = one_head(*this, batch, head);
     const AttentionOutput result = out.element == Element::float32
@@ -159,7 +166,7 @@ void BatchAttention::backward(const Kernels& kernels, Parallel& parallel, const 
           Upcoming upcoming;
           for (const Tensor* x : {&q, &gradients.out, &out, &gradients.q}) add_panel(upcoming, *x, next);
           for (const Tensor* x : {&k, &v, &gradients.k, &gradients.v})
-            add_first_tile(upcoming, *this, *x, next);
+            add_first_keys(upcoming, *this, *x, next);
           kernels.attention->backward(a, panel, key_hand, hands, matrix(out, batch, head),
                                       static_cast<const Softmax*>(address(softmax, batch, head)), own,
                                       upcoming, attention_scratch(a));

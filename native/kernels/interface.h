@@ -130,6 +130,7 @@ struct Upcoming {
 
 // A task takes a panel of queries through the keys, a tile at a time.
 constexpr size_t panel_queries = 128, tile_keys = 128;
+constexpr size_t most_keys_ahead = 2 * tile_keys;  // of packed sequences, in `Upcoming`
 // The floats of its scratch: so many for each unit of head_width + value_width, and so many more.
 constexpr size_t attention_scratch_per_width = 2 * panel_queries + tile_keys;
 constexpr size_t attention_scratch_fixed =

@@ -218,3 +218,12 @@ def continued_with_fewer_rows():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(RegardError, match=message):
         mistake()
+
+
+def test_a_cache_that_outlives_its_layer_is_not_taken_up_by_another():
+    x, cache = torch.randn(1, 3, 8), nn.KVCache()
+    for _ in range(20):
+        layer = nn.MultiHeadAttention(8, 2)
+        with torch.no_grad():
+            torch.testing.assert_close(layer(x, causal=True, cache=cache), layer(x, causal=True))
+        del layer

@@ -46,8 +46,8 @@ class Backward {
   void run(size_t first_tile, size_t tile_step, const Upcoming& upcoming) {
     const size_t count = queries_.size(), step = masks_.strip_size();
     for_each_tile(masks_.keys(), first_tile, tile_step, [&](Range tile, Range next) {
-      lookahead_.plan(a_, &gradients_, next, upcoming,
-                      count * tile.size() * (3 * a_.head_width + 2 * a_.value_width));
+      lookahead_.start(a_, &gradients_, masks_, count, tile, next, upcoming,
+                       3 * a_.head_width + 2 * a_.value_width);
       draws_.start(tile);
       // Neighbouring strips that see the same keys share one product for dK and one for dV.
       Range waiting{0, 0}, their_keys{0, 0};

@@ -32,7 +32,7 @@ class Forward {
     for (size_t i = 0; i < count; i += lanes) store(most_ + i, splat(-FLT_MAX)), store(total_ + i, zeros());
 
     for_each_tile(masks_.keys(), 0, 1, [&](Range tile, Range next) {
-      lookahead_.plan(a_, nullptr, next, upcoming, count * tile.size() * (a_.head_width + a_.value_width));
+      lookahead_.start(a_, nullptr, masks_, count, tile, next, upcoming, a_.head_width + a_.value_width);
       draws_.start(tile);
       for (size_t first = 0; first < count; first += step) {
         const Range strip{first, smaller(count, first + step)}, keys = masks_.prepare(strip, tile);

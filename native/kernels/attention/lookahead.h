@@ -3,29 +3,20 @@
 // do.
 #pragma once
 
-#include "tiles.h"
+#include "masks.h"
 
 namespace regard {
 namespace {
 
 class Lookahead {
  public:
-  // Called as a tile starts, with the multiplications that it will take if nothing is masked.
-  void plan(const Attention& a, const AttentionGradients* gradients, Range next_tile,
-            const Upcoming& next_task, size_t multiplications) {
-    current_ = count_ = rows_ = bytes_ = credit_ = 0, price_ = never;
-    if (few_queries(a)) return;
-    if (next_tile.empty()) {
-      for (size_t i = 0; i < next_task.count; ++i) add(next_task.blocks[i]);
-    } else {
-      add({a.k, next_tile.first, next_tile.size(), a.head_width});
-      add({a.v, next_tile.first, next_tile.size(), a.value_width});
-      if (gradients) {
-        add({strided(gradients->k), next_tile.first, next_tile.size(), a.head_width});
-        add({strided(gradients->v), next_tile.first, next_tile.size(), a.value_width});
-      }
-    }
-    if (rows_ > 0 && bytes_ <= most_bytes) price_ = (multiplications - multiplications / 8) / rows_;
+  // Called as a tile starts, with the multiplications that one score takes.
+  void start(const Attention& a, const AttentionGradients* gradients, const Masks& masks, size_t queries,
+             Range tile, Range next_tile, const Upcoming& next_task, size_t per_score) {
+    // Packed sequences give a panel few keys, in ragged tiles. They all come with the task.
+    if (!a.first.data || masks.keys().size() > most_keys_ahead)
+      return plan(a, gradients, next_tile, next_task, queries * tile.size() * per_score);
+    if (tile.first == masks.keys().first) plan(a, gradients, {0, 0}, next_task, masks.scores() * per_score);
   }
 
   REGARD_INLINE void advance(size_t multiplications) {
@@ -43,6 +34,23 @@ class Lookahead {
   }
 
  private:
+  void plan(const Attention& a, const AttentionGradients* gradients, Range next_tile,
+            const Upcoming& next_task, size_t multiplications) {
+    current_ = count_ = rows_ = bytes_ = credit_ = 0, price_ = never;
+    if (few_queries(a)) return;
+    if (next_tile.empty()) {
+      for (size_t i = 0; i < next_task.count; ++i) add(next_task.blocks[i]);
+    } else {
+      add({a.k, next_tile.first, next_tile.size(), a.head_width});
+      add({a.v, next_tile.first, next_tile.size(), a.value_width});
+      if (gradients) {
+        add({strided(gradients->k), next_tile.first, next_tile.size(), a.head_width});
+        add({strided(gradients->v), next_tile.first, next_tile.size(), a.value_width});
+      }
+    }
+    if (rows_ > 0 && bytes_ <= most_bytes) price_ = (multiplications - multiplications / 8) / rows_;
+  }
+
   // More would push what is in use out of the second-level cache.
   static constexpr size_t most_bytes = 256 << 10;
   static constexpr size_t never = SIZE_MAX;

@@ -37,6 +37,8 @@ class Masks {
   Range keys() const { return keys_; }
 
   size_t strip_size() const { return strip_size_; }
+  // The most that all strips together need.
+  size_t scores() const { return scores_; }
 
   // The keys of a tile that a strip needs, and for which `apply` is then ready.
   Range prepare(Range strip, Range tile) {
@@ -81,7 +83,7 @@ class Masks {
  private:
   // Cuts the panel into strips of so many queries, and returns the number of scores that they need.
   size_t divide(size_t size) {
-    size_t scores = 0;
+    strip_size_ = size, scores_ = 0;
     for (size_t i = 0; i < queries_.size(); i += size) {
       int32_t least_first = INT32_MAX, most_first = 0, least_end = INT32_MAX, most_end = 0;
       const size_t end = smaller(i + size, queries_.size());
@@ -92,10 +94,9 @@ class Masks {
       any_see_[i / lanes] = {size_t(least_first), size_t(most_end)};
       all_see_[i / lanes] = {size_t(most_first), size_t(least_end)};
       keys_ = {smaller(keys_.first, size_t(least_first)), larger(keys_.end, size_t(most_end))};
-      scores += (end - i) * size_t(larger(most_end - least_first, 0));
+      scores_ += (end - i) * size_t(larger(most_end - least_first, 0));
     }
-    strip_size_ = size;
-    return scores;
+    return scores_;
   }
 
   // A mask that all queries share is mostly padding at one end, and once that is cut off it does nothing.
@@ -130,7 +131,7 @@ class Masks {
   const Range queries_;
   Strided allow_, bias_;
   Range keys_{SIZE_MAX, 0};
-  size_t strip_size_;
+  size_t strip_size_, scores_;
   Range any_see_[panel_queries / lanes], all_see_[panel_queries / lanes];  // by a strip's first vector
   alignas(line_bytes) int32_t first_[panel_queries], end_[panel_queries];
   // What allow and bias add to the scores of one strip and tile.

@@ -137,8 +137,10 @@ class Probes {
     if (few_) return dot_each(probes, others, count, out);
     const size_t within = strip % strip_queries;
     const Rows<const float> columns{data_ + (strip - within) * width_ + within, strip_queries};
-    multiply<float_tile_rows, tile_vectors>(
-        {out, {others.data, others.stride, 1}, columns, count, width_, probes}, lookahead, Overwrite{});
+    const Product product{out, {others.data, others.stride, 1}, columns, count, width_, probes};
+    // One vector of probes needs a taller tile to keep the multipliers busy.
+    if (probes <= lanes) return multiply<10, 1>(product, lookahead, Overwrite{});
+    multiply<float_tile_rows, tile_vectors>(product, lookahead, Overwrite{});
   }
 
  private:

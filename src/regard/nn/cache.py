@@ -71,6 +71,13 @@ class Memory:
         )
 
 
+class _Layers(dict[int, object]):
+    """Keeps layers alive, so that no new one can get the id of one that a cache has served."""
+
+    def __deepcopy__(self, _: object) -> "_Layers":
+        return _Layers(self)
+
+
 class KVCache:
     """The keys and values of a batch that is decoded a few tokens at a time. It belongs to the caller.
 
@@ -82,6 +89,7 @@ class KVCache:
         # By the id of their layer, so that a copy of the cache copies no model.
         self._pasts: dict[int, Past] = {}
         self._memories: dict[int, Memory] = {}
+        self._layers = _Layers()
 
     @property
     def lengths(self) -> list[int]:
@@ -113,6 +121,7 @@ class KVCache:
             pasts and other._pasts and pasts.keys() != other._pasts.keys()
         ):
             raise RegardError("other must be a cache that the same layers have used")
+        self._layers.update(other._layers)
         # Rows that have only their memory so far have an empty past.
         firsts = pasts or {layer: Past.blank(ours, past.keys) for layer, past in other._pasts.items()}
         seconds = other._pasts or {layer: Past.blank(theirs, past.keys) for layer, past in pasts.items()}

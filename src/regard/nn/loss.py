@@ -9,7 +9,7 @@ from regard.nn.core.definitions import gradients_of, needs_definition
 from regard.nn.operations.dispatch import shared, suits_kernels, training_kernels
 from regard.nn.operations.linear import may_narrow, multiply_into
 
-# The logits of so many rows exist at once: few enough for the cache, and enough to pay for packing the weight.
+# The logits of so many rows exist at once: few for the cache, yet enough to pay for packing the weight.
 _ROWS = 384
 
 

@@ -133,7 +133,7 @@ class MultiHeadAttention(AttentionLayer):
             masks["packed_keys"] = [[n] for n in past.lengths]
         keys = longest_of(before) + count
         result = self._mixed(q, past.keys[:, :, :keys], past.values[:, :, :keys], masks)
-        cache._pasts[id(self)] = past
+        cache._pasts[id(self)], cache._layers[id(self)] = past, self
         return result
 
     def _recalled(self, x: Tensor, memory: Tensor | None, cache: KVCache, masks: dict[str, Any]) -> Tensor:
@@ -154,6 +154,7 @@ class MultiHeadAttention(AttentionLayer):
         if kept is None or kept.given is not memory or kept.given_lengths != lengths:
             origins = list(range(len(memory)))
             cache._memories[id(self)] = Memory(*self._of_memory(memory), lengths, origins, memory, lengths)
+            cache._layers[id(self)] = self
 
     def _own(self, x: Tensor, packed: Lengths | None, before: list[int]) -> tuple[Tensor, Tensor, Tensor]:
         """Self-attention's queries, keys and values."""

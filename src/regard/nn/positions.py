@@ -13,6 +13,7 @@ from regard.errors import RegardError
 from regard.nn.blocks import fill_normal
 from regard.nn.checks import require_device, require_size, require_states
 from regard.nn.core.lengths import outside, whole_numbers
+from regard.nn.core.tracing import eager
 from regard.spec.fields import is_number
 from regard.spec.positions import distance_buckets, waves
 
@@ -28,9 +29,16 @@ class SinusoidalPositions(torch.nn.Module):
 
     def forward(self, x: Tensor, positions: Tensor | None = None) -> Tensor:
         require_states("x", x, self.width)
-        frequencies, phases = self._waves.to(_angle_type(x)).to(x.device).unbind()
-        angles = _checked(positions, x.shape[0], x.shape[1], x.device)[..., None] * frequencies + phases
-        return x + angles.sin().to(x.dtype)
+        positions = _checked(positions, x.shape[0], x.shape[1], x.device)
+        if positions.is_cpu and eager() and positions.numel() > 128:
+            # The positions of a batch or of packed sequences recur, and sines in float64 are slow.
+            distinct, places = positions.unique(return_inverse=True)
+            return x + torch.nn.functional.embedding(places, self._sines(distinct, x))
+        return x + self._sines(positions, x)
+
+    def _sines(self, positions: Tensor, like: Tensor) -> Tensor:
+        frequencies, phases = self._waves.to(_angle_type(like)).to(like.device).unbind()
+        return (positions[..., None] * frequencies + phases).sin().to(like.dtype)
 
 
 class LearnedPositions(torch.nn.Module):

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from regard.errors import RegardError
 from regard.nn.core.autocast import autocast_type, narrowed
-from regard.nn.core.lengths import Lengths, packed_lengths, padded_lengths
+from regard.nn.core.lengths import Lengths, padded_lengths
 from regard.nn.core.masks import Mask
+from regard.nn.core.packing import packed_bounds
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
@@ -94,19 +95,8 @@ def checked_mask(
         if packed_keys is not None:
             raise RegardError("packed_keys needs packed, the lengths of the queries' sequences")
         return mask
-    if packed_keys is None and q.shape[2] != k.shape[2]:
-        raise RegardError(
-            f"packed needs packed_keys, since there are {q.shape[2]} queries but {k.shape[2]} keys"
-        )
-    of_queries = _packed("packed", packed, q)
-    of_keys = of_queries if packed_keys is None else _packed("packed_keys", packed_keys, k)
-    if of_keys.shape[1] != of_queries.shape[1]:
-        raise RegardError(
-            f"packed_keys has {of_keys.shape[1]} sequences in a row, but packed has {of_queries.shape[1]}"
-        )
-    if len(of_queries) == 1:
-        of_queries = of_queries.expand_as(of_keys)
-    return mask.packed(of_queries, of_keys.expand_as(of_queries), q.shape[2])
+    first, end = packed_bounds(packed, packed_keys, q, k, mask.causal, mask.window)
+    return Mask(allow, bias, first, end if mask.end is None else end.minimum(mask.end))
 
 
 def _allow(allow: Tensor, q: Tensor, k: Tensor) -> Tensor:
@@ -155,11 +145,6 @@ def _window(window: int) -> int:
 def _key_lengths(given: Lengths, k: Tensor) -> Tensor:
     batch, _, keys, _ = k.shape
     return padded_lengths("key_lengths", given, batch, keys, wait=False).to(k.device)
-
-
-def _packed(name: str, given: Lengths, x: Tensor) -> Tensor:
-    batch, _, positions, _ = x.shape
-    return packed_lengths(name, given, batch, positions, wait=False).to(x.device)
 
 
 def _is_number(x: object) -> bool:

@@ -41,21 +41,3 @@ class Mask(NamedTuple):
         if self.bias is not None:
             scores, seen = scores + self.bias.to(scores.dtype), seen & ~self.bias.isneginf()
         return scores.where(seen, -torch.inf)
-
-    def packed(self, query_lengths: Tensor, key_lengths: Tensor, queries: int) -> "Mask":
-        """This mask for sequences that lie end to end, with lengths [B,N]. Each is as if it were alone."""
-        query_ends, key_ends = query_lengths.cumsum(-1), key_lengths.cumsum(-1)
-        query = torch.arange(queries, device=query_ends.device).repeat(len(query_ends), 1)
-        sequence = torch.searchsorted(query_ends, query, right=True)
-
-        def own(values: Tensor) -> Tensor:
-            # The queries after the last sequence are padding, and get no keys.
-            return torch.nn.functional.pad(values, (0, 1)).gather(1, sequence)
-
-        first, end = own(key_ends - key_lengths), own(key_ends)
-        position = query + own(key_ends - query_ends)
-        if self.causal:
-            end = end.minimum(position + 1)
-        if self.window is not None:
-            first, end = first.maximum(position - self.window + 1), end.minimum(position + self.window)
-        return Mask(self.allow, self.bias, first, end if self.end is None else end.minimum(self.end))

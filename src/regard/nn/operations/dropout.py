@@ -13,8 +13,8 @@ from regard.nn.operations.dispatch import shared, suits_kernels, training_kernel
 def add_dropped(x: Tensor, share: float, addend: Tensor | None = None) -> Tensor:
     """addend + dropout(x), of one shape. Pass a share of 0 when not training."""
     if share and suits_kernels(x, addend):
-        x = _AddDropped.apply(x, addend, share, new_seed(share, x))  # type: ignore[no-untyped-call]
-        return x
+        result: Tensor = _AddDropped.apply(x, addend, share, new_seed(share, x))  # type: ignore[no-untyped-call]
+        return result
     x = torch.nn.functional.dropout(x, share) if share else x
     return x if addend is None else addend + x
 
