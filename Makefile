@@ -4,7 +4,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find native -type f)
 SOURCES := $(shell find src -name '*.py')
 TEST := $(CURDIR)/.venv-test/bin
 
-.PHONY: demo test test-all bench clean prerequisites
+.PHONY: demo test test-all bench bench-attention bench-train clean prerequisites
 
 demo: .venv/installed
 	@cat examples/letter.txt
@@ -26,6 +26,13 @@ test-all: test
 
 bench: .venv/installed
 	.venv/bin/python benchmarks/translate.py $(ARGS)
+
+bench-attention: .venv-test/installed
+	$(TEST)/python benchmarks/attention.py $(ARGS)
+
+bench-train: .venv-test/installed
+	$(TEST)/python -m pip install --quiet matplotlib
+	$(TEST)/python benchmarks/train.py $(ARGS)
 
 clean:
 	rm -rf .venv .venv-test build

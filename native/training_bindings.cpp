@@ -88,6 +88,50 @@ class BoundTraining {
     run([&](const Training& t) { t.multiply(all, narrow); });
   }
 
+  void linear(nb::handle x_object, nb::handle weight_object, nb::handle bias_object, nb::handle out_object,
+              bool narrow) {
+    const Input x(x_object, "x"), weight(weight_object, "weight"), bias(bias_object, "bias", true);
+    const Output out(out_object, "out");
+    const size_t rows = x.rows(), inputs = x.width(), outputs = weight.rows();
+    const Factor a{x.contiguous(rows, inputs), inputs, 1}, b{weight.contiguous(outputs, inputs), 1, inputs};
+    const MatrixProduct product{rows,
+                                inputs,
+                                outputs,
+                                a,
+                                b,
+                                1,
+                                1,
+                                {bias.contiguous(1, outputs), 0},
+                                {out.contiguous(rows, outputs), outputs}};
+    run([&](const Training& t) { t.multiply({product}, narrow); });
+  }
+
+  void linear_backward(nb::handle x_object, nb::handle weight_object, nb::handle out_gradient_object,
+                       nb::handle x_gradient_object, nb::handle weight_gradient_object, bool narrow,
+                       bool add) {
+    const Input x(x_object, "x"), weight(weight_object, "weight"), g(out_gradient_object, "out_gradient");
+    const Output dx(x_gradient_object, "x_gradient", true),
+        dw(weight_gradient_object, "weight_gradient", true);
+    const size_t rows = x.rows(), inputs = x.width(), outputs = weight.rows();
+    require_alike(x, x, dx), g.contiguous(rows, outputs);
+    weight.contiguous(outputs, inputs), dw.contiguous(outputs, inputs);
+    const MatrixProduct of_x{rows, outputs, inputs, {g.data, outputs, 1}, {weight.data, inputs, 1},
+                             1,    0,       {},     {dx.data, inputs}};
+    const MatrixProduct of_weight{outputs,
+                                  rows,
+                                  inputs,
+                                  {g.data, 1, outputs},
+                                  {x.data, inputs, 1},
+                                  1,
+                                  1,
+                                  {add ? dw.data : nullptr, inputs},
+                                  {dw.data, inputs}};
+    run([&](const Training& t) {
+      if (dx.data) t.multiply({of_x}, narrow);
+      if (dw.data) t.multiply({of_weight}, narrow);
+    });
+  }
+
   void add_dropped(nb::handle x_object, nb::handle addend_object, nb::handle out_object, double share,
                    std::pair<uint32_t, uint32_t> seed) {
     require(share >= 0 && share <= 1, "share", "be from 0 to 1");
@@ -158,6 +202,9 @@ void bind_training(nb::module_& m) {
       .def(nb::init<const std::string&, Threads&>(), "variant"_a, "threads"_a, nb::keep_alive<1, 3>())
       .def("multiply", &BoundTraining::multiply, "a"_a, "b"_a, "out"_a, "addend"_a = nb::none(),
            "scale"_a = 1.0f, "addend_scale"_a = 1.0f, "narrow"_a = false)
+      .def("linear", &BoundTraining::linear, "x"_a, "weight"_a, "bias"_a.none(), "out"_a, "narrow"_a)
+      .def("linear_backward", &BoundTraining::linear_backward, "x"_a, "weight"_a, "out_gradient"_a,
+           "x_gradient"_a.none(), "weight_gradient"_a.none(), "narrow"_a, "add"_a = false)
       .def("add_dropped", &BoundTraining::add_dropped, "x"_a, "addend"_a.none(), "out"_a, "share"_a, "seed"_a)
       .def("norm", &BoundTraining::norm, "x"_a, "weight"_a, "bias"_a.none(), "out"_a, "eps"_a)
       .def("norm_backward", &BoundTraining::norm_backward, "x"_a, "weight"_a, "out_gradient"_a,

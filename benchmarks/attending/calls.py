@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from attending.cases import Attend, Case
-from attending.race import race
 from harness.commands import progress
 from harness.markdown import table
+from harness.race import race
 
 
 @dataclass(frozen=True)

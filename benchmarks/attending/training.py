@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import torch
 
-from attending.race import race
 from harness.commands import progress
 from harness.markdown import table
+from harness.race import race
 from regard import nn
 
 # Width, heads, layers in each stack, sentences, tokens in each.

@@ -8,6 +8,7 @@ from regard.kernels import choose_variant, isa, variants
 def recent_x86(monkeypatch):
     names = ["avx512-bf16", "avx512-vnni", "avxvnni", "avx512-base", "avx2", "portable"]
     monkeypatch.setattr(isa, "variants", lambda: names)
+    monkeypatch.setattr(isa, "_fastest", isa._fastest.__wrapped__)  # past the cache
 
 
 def test_the_fastest_variant_is_the_default(monkeypatch):

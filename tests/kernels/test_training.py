@@ -75,6 +75,19 @@ def test_products_do_not_depend_on_the_threads(variant, normal, narrow):
     assert_array_equal(results[0], results[2])
 
 
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 1, 1), (9, 1, 20), (9, 20, 1), (50, 131, 70)])
+def test_a_linear_layer_and_its_gradients(training, normal, rows, inputs, outputs):
+    x, gradient = fenced(normal(2, rows, inputs)), fenced(normal(2, rows, outputs))
+    weight, bias = fenced(normal(outputs, inputs)), fenced(normal(outputs))
+    out, of_x, of_weight = blank(*gradient.shape), blank(*x.shape), blank(*weight.shape)
+    training.linear(x, weight, bias, out, narrow=False)
+    training.linear_backward(x, weight, gradient, of_x, of_weight, narrow=False)
+    training.linear_backward(x, weight, gradient, None, of_weight, narrow=False, add=True)
+    assert_allclose(out, x.astype(np.float64) @ weight.T + bias, atol=1e-4)
+    assert_allclose(of_x, gradient.astype(np.float64) @ weight, atol=1e-4)
+    assert_allclose(of_weight, 2 * (gradient.astype(np.float64).mT @ x).sum(0), atol=1e-4)
+
+
 @pytest.mark.parametrize("share", [0, 0.3, 1])
 def test_dropout_scales_what_it_keeps(training, normal, share):
     x, addend, out, mask = normal(200, 301), normal(200, 301), blank(200, 301), blank(200, 301)
@@ -141,6 +154,8 @@ def test_wrong_arrays_are_refused(normal, pool):
         ("addend", lambda: training.multiply(x, x.T, normal(4, 4), row)),
         ("out", lambda: training.add_dropped(x, None, frozen, 0.1, (0, 0))),
         ("addend", lambda: training.add_dropped(x, row, x, 0.1, (0, 0))),
+        ("weight", lambda: training.linear(x, normal(3, 5), None, normal(4, 3), False)),
+        ("weight_gradient", lambda: training.linear_backward(x, x, normal(4, 4), None, row, False)),
         ("share", lambda: training.add_dropped(x, None, x, 1.5, (0, 0))),
         ("x", lambda: training.norm(x.astype(np.float64), row, None, x, 0)),
         ("x", lambda: training.norm(normal(6, 4).T, row, None, x, 0)),

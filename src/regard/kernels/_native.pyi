@@ -109,6 +109,21 @@ class Training:
         bfloat16 if the processor multiplies that faster.
         """
 
+    def linear(self, x: _Array, weight: _Array, bias: _Array | None, out: _Array, narrow: bool) -> None:
+        """out = x @ weight.T + bias"""
+
+    def linear_backward(
+        self,
+        x: _Array,
+        weight: _Array,
+        out_gradient: _Array,
+        x_gradient: _Array | None,
+        weight_gradient: _Array | None,
+        narrow: bool,
+        add: bool = False,
+    ) -> None:
+        """Fill the gradients that are given, or with `add`, add to that of the weight."""
+
     def add_dropped(
         self, x: _Array, addend: _Array | None, out: _Array, share: float, seed: Sequence[int]
     ) -> None:

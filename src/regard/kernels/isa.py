@@ -1,6 +1,7 @@
 """Choosing the build of the kernels to run."""
 
 import os
+from functools import cache
 
 from regard.errors import RegardError
 from regard.kernels._native import variants
@@ -13,8 +14,12 @@ def instruction_set(variant: str) -> str:
 
 def choose_variant() -> str:
     """The fastest variant that the processor runs, within the instruction set that REGARD_ISA names."""
-    available = variants()
-    asked = os.environ.get("REGARD_ISA", "").strip().lower()
+    return _fastest(os.environ.get("REGARD_ISA", ""))
+
+
+@cache
+def _fastest(setting: str) -> str:
+    available, asked = variants(), setting.strip().lower()
     for variant in available:
         if asked in ("", variant, instruction_set(variant)):
             return variant

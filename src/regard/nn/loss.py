@@ -1,5 +1,6 @@
 """The vocabulary projection and its loss."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from regard.nn.core.definitions import gradients_of, needs_definition
 from regard.nn.operations.dispatch import shared, suits_kernels, training_kernels
-from regard.nn.operations.linear import may_narrow, multiply_into
+from regard.nn.operations.linear import may_narrow
 
 # The logits of so many rows exist at once: few for the cache, yet enough to pay for packing the weight.
 _ROWS = 384
@@ -47,19 +48,17 @@ class _Loss(torch.autograd.Function):
             x.new_zeros(x.shape) if learning and needed else None
             for x, needed in zip(inputs[:3], ctx.needs_input_grad, strict=False)
         ]
-        count, narrow = len(states), may_narrow()
-        size = -(-count // -(-count // _ROWS))
+        count, narrow, kernels = len(states), may_narrow(), training_kernels()
+        size = math.ceil(count / math.ceil(count / _ROWS))
         room, losses = states.new_empty((size, len(weight))), states.new_empty((count, 2))
         for first in range(0, count, size):
             rows, logits = slice(first, first + size), room[: count - first]
-            multiply_into(logits, states[rows], weight.T, bias, narrow)
-            training_kernels().cross_entropy(
-                shared(logits), shared(targets[rows]), shared(losses[rows]), ctx.smoothing
+            kernels.linear(shared(states[rows]), shared(weight), shared(bias), shared(logits), narrow)
+            kernels.cross_entropy(shared(logits), shared(targets[rows]), shared(losses[rows]), ctx.smoothing)
+            outputs = shared(None if of_states is None else of_states[rows]), shared(of_weight)
+            kernels.linear_backward(
+                shared(states[rows]), shared(weight), shared(logits), *outputs, narrow, add=first > 0
             )
-            if of_states is not None:
-                multiply_into(of_states[rows], logits, weight, None, narrow)
-            if of_weight is not None:
-                multiply_into(of_weight, logits.T, states[rows], of_weight, narrow)
             if of_bias is not None:
                 of_bias += logits.sum(0)
         ctx.save_for_backward(states, weight, bias, targets, *gradients)

@@ -16,14 +16,14 @@ LEAST_ROWS = 32
 
 def suits_kernels(x: Tensor, *others: Tensor | None) -> bool:
     """x holds the rows to work on."""
-    if not ordinary((x, *others)) or torch.is_autocast_enabled("cpu"):
+    if not ordinary(tensors := (x, *others)) or torch.is_autocast_enabled("cpu"):
         return False
-    for tensor in (x, *others):
+    for tensor in tensors:
         if tensor is not None and not (
-            tensor.is_cpu and tensor.dtype == torch.float32 and tensor.layout == torch.strided
+            tensor.is_cpu and tensor.dtype is torch.float32 and tensor.layout is torch.strided
         ):
             return False
-    return not x.is_nested and 2 <= x.dim() <= 3 and x.numel() >= LEAST_ROWS * max(x.shape[-1], 1)
+    return not x.is_nested and 2 <= x.dim() <= 3 and x.numel() >= LEAST_ROWS * (x.shape[-1] or 1)
 
 
 def training_kernels() -> kernels.Training:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from regard.nn.core.definitions import needs_definition
+from regard.nn.core.definitions import gradients_of, needs_definition
 from regard.nn.operations.dispatch import shared, suits_kernels, training_kernels
 
 
@@ -24,7 +24,8 @@ def multiply(
     """scale · a @ b + addend_scale · addend for stacks of matrices, with no gradient."""
     if suits_kernels(a, b, addend):
         out = a.new_empty((*a.shape[:-1], b.shape[-1]))
-        multiply_into(out, a, b, addend, may_narrow(), scale, addend_scale)
+        arrays = _factor(a), _factor(b), shared(out), shared(addend)
+        training_kernels().multiply(*arrays, scale, addend_scale, may_narrow())
         return out
     if addend is None:
         return a @ b if scale == 1 else (a @ b).mul_(scale)
@@ -36,20 +37,6 @@ def may_narrow() -> bool:
     return bool(torch._C._get_fp32_precision_getter("mkldnn", "matmul") == "bf16")
 
 
-def multiply_into(
-    out: Tensor,
-    a: Tensor,
-    b: Tensor,
-    addend: Tensor | None,
-    narrow: bool,
-    scale: float = 1,
-    addend_scale: float = 1,
-) -> None:
-    training_kernels().multiply(
-        _factor(a), _factor(b), shared(out), shared(addend), scale, addend_scale, narrow
-    )
-
-
 def _factor(x: Tensor) -> object:
     return to_dlpack(x if 1 in x.stride()[-2:] else x.contiguous())
 
@@ -59,25 +46,19 @@ class _Linear(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         ctx.narrow = may_narrow()
-        out = x.new_empty((*x.shape[:-1], len(weight)))
-        multiply_into(out.flatten(0, -2), x.flatten(0, -2), weight.T, bias, ctx.narrow)
+        out = x.new_empty((*x.shape[:-1], weight.shape[0]))
+        training_kernels().linear(shared(x), shared(weight), shared(bias), shared(out), ctx.narrow)
         return out
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), (of_x, of_weight, of_bias) = ctx.saved_tensors, ctx.needs_input_grad
-        gradient = gradients[0].reshape(-1, len(weight))
-        plain = needs_definition(gradient) or not suits_kernels(gradient)
-
-        def product(a: Tensor, b: Tensor) -> Tensor:
-            if plain:
-                return a @ b
-            out = a.new_empty((a.shape[0], b.shape[1]))
-            multiply_into(out, a, b, None, ctx.narrow)
-            return out
-
-        return (
-            product(gradient, weight).view(x.shape) if of_x else None,
-            product(gradient.T, x.flatten(0, -2)) if of_weight else None,
-            gradient.sum(0) if of_bias else None,
+        (x, weight), (gradient,), needed = ctx.saved_tensors, gradients, ctx.needs_input_grad
+        of_bias = gradient.reshape(-1, weight.shape[0]).sum(0) if needed[2] else None
+        if needs_definition(gradient) or not suits_kernels(gradient):
+            return *gradients_of(torch.nn.functional.linear, (x, weight), gradient), of_bias
+        of_x = x.new_empty(x.shape) if needed[0] else None
+        of_weight = weight.new_empty(weight.shape) if needed[1] else None
+        training_kernels().linear_backward(
+            shared(x), shared(weight), shared(gradient), shared(of_x), shared(of_weight), ctx.narrow
         )
+        return of_x, of_weight, of_bias
