@@ -10,12 +10,15 @@ from regard.errors import RegardError
 from regard.kernels import Precision, Program, ThreadPool, choose_variant
 from regard.protocol import Floats, Ids
 from regard.spec import Checkpoint, TransformerConfig
+from regard.spec.architectures import ModelConfig
 
 
-def unsupported(config: TransformerConfig) -> str | None:
+def unsupported(config: ModelConfig) -> str | None:
     """What the engine lacks to run this model, if anything."""
-    if len(config.stacks) == 1:
-        return f"{next(iter(config.stacks))}-only models"
+    if not isinstance(config, TransformerConfig):
+        return f"architecture {config.architecture}"
+    if config.kind != "encoder-decoder":
+        return f"{config.kind} models"
     if config.positions == "rotary":
         return "rotary positions"
     if any(stack.key_value_width != stack.attention_width for stack in config.stacks.values()):
@@ -32,6 +35,7 @@ class Model:
         """Without `cache`, the packed weights are not kept on disk for the next load."""
         if lacking := unsupported(checkpoint.config):
             raise RegardError(f"{checkpoint.name}: the engine does not run {lacking}")
+        assert isinstance(checkpoint.config, TransformerConfig)
         self.name = checkpoint.name
         self.config = checkpoint.config
         self.precision = precision

@@ -11,7 +11,7 @@ from regard.engine.positions import bias_by_distance, sinusoids
 from regard.engine.weight_cache import load_or_build
 from regard.kernels import LAYOUT_VERSION, Matrix, Packing, Precision, ThreadPool
 from regard.protocol import Floats
-from regard.spec import Checkpoint
+from regard.spec import Checkpoint, TransformerConfig
 
 # Raise this whenever _packing or _prepare gives something else for the same checkpoint.
 _RECIPE_VERSION = 1
@@ -65,6 +65,7 @@ def _joined(name: str) -> str:
 
 def _packing(checkpoint: Checkpoint, precision: Precision, shapes: list[tuple[int, ...]]) -> Packing:
     config, outputs, inputs = checkpoint.config, sum(shape[0] for shape in shapes), shapes[0][1]
+    assert isinstance(config, TransformerConfig)
     # A post-norm model multiplies its residual stream as it is, outliers and all. On bart-large-cnn, short
     # blocks there more than halve int8's KL divergence.
     if precision == "int8" and config.norm_place == "post" and inputs == config.width:
@@ -77,6 +78,7 @@ def _prepare(
 ) -> Iterator[tuple[str, Floats]]:
     """One weight at a time, so that a large model is never all in memory as float32."""
     config = checkpoint.config
+    assert isinstance(config, TransformerConfig)
     last_layer_norm = f"layers.{config.stacks['decoder'].layers - 1}.feed_forward_norm"
     last_norm = "decoder." + ("final_norm" if config.norm_place == "pre" else last_layer_norm)
     # Only the vocabulary projection reads the last norm's result, so scales for it cost nothing there.

@@ -15,13 +15,14 @@ from regard.nn.cache import KVCache
 from regard.nn.core import attention, attention_weights
 from regard.nn.decoder_cell import AttentionDecoderCell
 from regard.nn.models.loading import load
+from regard.nn.models.lstm import LSTMTranslator
 from regard.nn.models.transformer import Transformer
 from regard.nn.multi_head import MultiHeadAttention
 from regard.nn.positions import BucketPositions, LearnedPositions, RotaryPositions, SinusoidalPositions
 from regard.nn.recording import AttentionLayer, record_attention, without_heads
 from regard.nn.relative import RelativeAttention
 from regard.nn.single_head import SingleHeadAttention
-from regard.spec import GenerationSettings, StackConfig, Task, TransformerConfig
+from regard.spec import GenerationSettings, LSTMConfig, StackConfig, Task, TransformerConfig
 
 __all__ = [
     "AttentionDecoderCell",
@@ -30,6 +31,8 @@ __all__ = [
     "FeedForward",
     "GenerationSettings",
     "KVCache",
+    "LSTMConfig",
+    "LSTMTranslator",
     "LearnedPositions",
     "MultiHeadAttention",
     "Norm",

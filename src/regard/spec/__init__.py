@@ -6,6 +6,7 @@ from regard.spec.generation import GenerationSettings
 from regard.spec.hub import download
 from regard.spec.hub_client import DownloadProgress
 from regard.spec.languages import normalize_language
+from regard.spec.lstm_config import LSTMConfig
 from regard.spec.task import Task
 from regard.spec.tokenizer import Tokenizer
 from regard.spec.translation import TranslationTask, default_translation_model
@@ -14,6 +15,7 @@ __all__ = [
     "Checkpoint",
     "DownloadProgress",
     "GenerationSettings",
+    "LSTMConfig",
     "StackConfig",
     "Task",
     "Tokenizer",

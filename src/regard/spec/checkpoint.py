@@ -98,9 +98,9 @@ class Checkpoint(ABC):
 
         A `prefix` replaces the model's own and allows any pair, since fine-tuning seldom updates a config.
         """
-        if len(stacks := list(self.config.stacks)) == 1:
+        if self.config.kind != "encoder-decoder":
             raise RegardError(
-                f"{self.name} is {stacks[0]}-only, and translating takes an encoder and a decoder; "
+                f"{self.name} is {self.config.kind}, and translating takes an encoder and a decoder; "
                 "name another model with -m"
             )
         found = matching(self._directions, source, target)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from regard.errors import RegardError
 from regard.spec.fields import Fields, build, is_number
@@ -12,6 +12,7 @@ NormKind = Literal["layer", "rms"]
 NormPlace = Literal["pre", "post"]
 Positions = Literal["sinusoidal", "sinusoidal_split", "learned", "buckets", "rotary"]
 StackName = Literal["encoder", "decoder"]
+ModelKind = Literal["encoder-decoder", "encoder-only", "decoder-only"]
 Shape = tuple[int, ...]
 
 MAX_LAYERS = 1024
@@ -64,6 +65,8 @@ _PRESETS: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True, kw_only=True)
 class TransformerConfig:
     """Stored models hold these fields by name, so a field's name and default never change."""
+
+    architecture: ClassVar[str] = "transformer"
 
     vocab_size: int
     width: int
@@ -142,6 +145,12 @@ class TransformerConfig:
         """Those that the model has, the encoder first."""
         both: dict[StackName, StackConfig | None] = {"encoder": self.encoder, "decoder": self.decoder}
         return {name: stack for name, stack in both.items() if stack is not None}
+
+    @property
+    def kind(self) -> ModelKind:
+        if self.encoder and self.decoder:
+            return "encoder-decoder"
+        return "encoder-only" if self.encoder else "decoder-only"
 
     def weight_shapes(self) -> dict[str, Shape]:
         """Every weight of the model by its name in regard. Matrices are (out, in)."""

@@ -1,15 +1,25 @@
-"""The published families. Each is a translation of its config and a table of its weights' names."""
+"""The published families. Each is its config, read and written, and a table of its weights' names."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from regard.errors import RegardError
 from regard.spec import layout
-from regard.spec.config import MAX_ABSOLUTE_POSITIONS, MAX_LAYERS, Activation, StackConfig, TransformerConfig
+from regard.spec.config import (
+    MAX_ABSOLUTE_POSITIONS,
+    MAX_LAYERS,
+    Activation,
+    Shape,
+    StackConfig,
+    TransformerConfig,
+)
 from regard.spec.reading import brief
 from regard.spec.settings import Settings
+
+_LAYER_NUMBER = re.compile(r"\d+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +27,12 @@ class Family:
     name: str
     architectures: tuple[str, ...]
     translate_config: Callable[[Settings], TransformerConfig]
+    # The reverse, as near as the family can get. Export reads the result back to see if that is exact.
+    publish_config: Callable[[TransformerConfig], dict[str, Any]]
 
     # Our name of a module -> the checkpoint's, less any leading "model.". A layer's number is "{}".
     modules: Callable[[TransformerConfig], Mapping[str, str]]
+    prefix: str = ""  # what transformers puts before all names but the output's
     embeddings: tuple[str, ...]  # the names under which the one embedding matrix may be stored
     output: str = "lm_head.weight"
     output_bias: str = "final_logits_bias"
@@ -31,6 +44,16 @@ class Family:
     generation_defaults: Mapping[str, Any] = field(default_factory=dict)
     standard_tasks: Mapping[str, Any] = field(default_factory=dict)  # for a config that declares none
 
+    def tensor_name(self, config: TransformerConfig, name: str) -> str:
+        """The checkpoint's name for one of our weights within a stack."""
+        module, _, parameter = _LAYER_NUMBER.sub("{}", name).rpartition(".")
+        return f"{self.modules(config)[module].format(*_LAYER_NUMBER.findall(name))}.{parameter}"
+
+    def tensor_shape(self, name: str, shape: Shape) -> Shape:
+        if name.endswith(".positions.weight"):
+            return (shape[0] + self.position_offset, *shape[1:])
+        return (1, *shape) if name == "output.bias" else shape
+
 
 _ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu",
@@ -40,6 +63,7 @@ _ACTIVATIONS: dict[str, Activation] = {
     "silu": "silu",
     "swish": "silu",
 }
+_ACTIVATION_NAMES = {ours: theirs for theirs, ours in reversed(_ACTIVATIONS.items())}
 
 
 def _t5_config(settings: Settings) -> TransformerConfig:
@@ -81,6 +105,30 @@ def _t5_config(settings: Settings) -> TransformerConfig:
         attention_dropout=dropout,
         feed_forward_dropout=dropout,
     )
+
+
+def _t5_published(config: TransformerConfig) -> dict[str, Any]:
+    encoder, activation = config.stacks["encoder"], _ACTIVATION_NAMES[config.activation]
+    block = "gated-" * config.gated + activation
+    scaled = config.output_scale != 1
+    return {
+        "vocab_size": config.vocab_size,
+        "d_model": config.width,
+        "num_layers": encoder.layers,
+        "num_decoder_layers": config.stacks["decoder"].layers,
+        "num_heads": encoder.heads,
+        "d_kv": encoder.head_width,
+        "d_ff": encoder.feed_forward,
+        "feed_forward_proj": "gated-gelu" if block == "gated-gelu_new" else block,
+        "dense_act_fn": activation,
+        "relative_attention_num_buckets": config.buckets,
+        "relative_attention_max_distance": config.max_distance,
+        "layer_norm_epsilon": config.norm_eps,
+        # transformers takes the scale from the tie flag, and unties an output matrix that differs.
+        "tie_word_embeddings": scaled,
+        "scale_decoder_outputs": scaled,
+        "dropout_rate": config.dropout,
+    }
 
 
 def _t5_modules(config: TransformerConfig) -> dict[str, str]:
@@ -147,6 +195,24 @@ def _marian_config(settings: Settings) -> TransformerConfig:
     return replace(config, positions="sinusoidal_split")
 
 
+def _post_norm_published(config: TransformerConfig) -> dict[str, Any]:
+    values = {
+        "vocab_size": config.vocab_size,
+        "d_model": config.width,
+        "max_position_embeddings": config.max_positions,
+        "activation_function": _ACTIVATION_NAMES[config.activation],
+        "scale_embedding": config.embedding_scale != 1,
+        "tie_word_embeddings": config.tied_output,
+        "dropout": config.dropout,
+        "attention_dropout": config.attention_dropout,
+        "activation_dropout": config.feed_forward_dropout,
+    }
+    for name, stack in config.stacks.items():
+        sizes = {"layers": stack.layers, "attention_heads": stack.heads, "ffn_dim": stack.feed_forward}
+        values |= {f"{name}_{key}": size for key, size in sizes.items()}
+    return values
+
+
 def _bart_modules(_: TransformerConfig) -> dict[str, str]:
     layer = {"feed_forward.up": "fc1", "feed_forward.down": "fc2", "feed_forward_norm": "final_layer_norm"}
     for ours, theirs in (("self_attention", "self_attn"), ("cross_attention", "encoder_attn")):
@@ -164,6 +230,7 @@ T5 = Family(
     name="t5",
     architectures=("T5ForConditionalGeneration", "T5WithLMHeadModel", "T5Model"),
     translate_config=_t5_config,
+    publish_config=_t5_published,
     modules=_t5_modules,
     embeddings=_EMBEDDINGS,
     unused=("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight",),
@@ -179,7 +246,9 @@ BART = Family(
     name="bart",
     architectures=("BartForConditionalGeneration", "BartModel"),
     translate_config=_bart_config,
+    publish_config=_post_norm_published,
     modules=_bart_modules,
+    prefix="model.",
     embeddings=_EMBEDDINGS,
     unused=("encoder.version", "decoder.version"),
     position_offset=2,
@@ -191,7 +260,9 @@ MARIAN = Family(
     name="marian",
     architectures=("MarianMTModel", "MarianModel"),
     translate_config=_marian_config,
+    publish_config=_post_norm_published,
     modules=_bart_modules,
+    prefix="model.",
     embeddings=_EMBEDDINGS,
     unused=("encoder.embed_positions.weight", "decoder.embed_positions.weight"),
     tokenizer_files=(layout.MARIAN_PIECES,),

@@ -8,8 +8,8 @@ from pathlib import Path
 from regard.errors import RegardError
 from regard.files import StrPath, replace_together, reporting
 from regard.spec import layout
+from regard.spec.architectures import ModelConfig
 from regard.spec.checkpoint import open_checkpoint
-from regard.spec.config import TransformerConfig
 from regard.spec.families import identify
 from regard.spec.generation import GenerationSettings
 from regard.spec.hub_cache import cache_root
@@ -21,16 +21,14 @@ from regard.spec.tokenizer_portable import PortableTokenizer
 
 def save_model(
     place: StrPath,
-    config: TransformerConfig,
+    config: ModelConfig,
     write_weights: Callable[[Path], None],
     tokenizer: PortableTokenizer | None,
     generation: GenerationSettings | None,
     tasks: Sequence[Task],
 ) -> None:
     """Replace the model at `place`, if there is one, and leave all other files there alone."""
-    if not isinstance(place, str | os.PathLike) or not os.fspath(place):
-        raise RegardError(f"folder must be a path, not {place!r}")
-    folder = Path(os.path.expanduser(place))  # noqa: PTH111 (pathlib raises for an unknown user)
+    folder = folder_at(place)
     listed = StoredTokenizer(kind=tokenizer.kind, files=tuple(sorted(tokenizer.files))) if tokenizer else None
     description = Description(model=config, tokenizer=listed, generation=generation, tasks=tasks)
     with reporting("write", folder):
@@ -41,7 +39,13 @@ def save_model(
             tokenizer.write(draft)
         write_weights(draft / layout.SAFETENSORS)
         shutil.copymode(draft / layout.CONFIG, draft / layout.SAFETENSORS)  # safetensors makes it private
-        _require_opens(draft, folder)
+        require_opens(draft, folder)
+
+
+def folder_at(place: StrPath) -> Path:
+    if not isinstance(place, str | os.PathLike) or not os.fspath(place):
+        raise RegardError(f"folder must be a path, not {place!r}")
+    return Path(os.path.expanduser(place))  # noqa: PTH111 (pathlib raises for an unknown user)
 
 
 def files_to_replace(folder: Path) -> set[str]:
@@ -72,7 +76,7 @@ def _model_files(folder: Path, present: set[str]) -> set[str]:
     return present
 
 
-def _require_opens(draft: Path, folder: Path) -> None:
+def require_opens(draft: Path, folder: Path) -> None:
     """A model that would not load must not take the place of one that does."""
     try:
         checkpoint = open_checkpoint(draft)

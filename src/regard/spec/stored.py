@@ -12,7 +12,8 @@ from typing import Any, Self, TypeVar
 
 from regard.errors import RegardError
 from regard.spec import layout
-from regard.spec.config import StackConfig, TransformerConfig
+from regard.spec.architectures import ARCHITECTURES, ModelConfig
+from regard.spec.config import StackConfig
 from regard.spec.families import identify
 from regard.spec.fields import Fields, build, refuse_unknown
 from regard.spec.generation import GenerationSettings
@@ -23,7 +24,6 @@ from regard.spec.tokenizer_portable import KINDS, main_files
 
 FORMAT = 1
 _FORMAT_KEY = "regard_format"
-_ARCHITECTURES = {"transformer": TransformerConfig}
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class StoredTokenizer:
 class Description:
     """All that config.json says of a stored model."""
 
-    model: TransformerConfig
+    model: ModelConfig
     tokenizer: StoredTokenizer | None = None
     generation: GenerationSettings | None = None
     tasks: Sequence[Task] = ()
@@ -70,7 +70,7 @@ class Description:
                 f"{settings.path}: the model is stored in format {number}, and this regard reads only "
                 f"up to {FORMAT}; upgrade regard"
             )
-        architecture = settings.choice("architecture", _ARCHITECTURES)
+        architecture = settings.choice("architecture", ARCHITECTURES)
         values, tasks = settings.values, settings.items("tasks")
         with _within(str(settings.path)):
             refuse_unknown(values, (_FORMAT_KEY, "architecture", "model", "tokenizer", "generation", "tasks"))
@@ -86,8 +86,7 @@ class Description:
             )
 
     def to_json(self) -> bytes:
-        (architecture,) = (name for name, kind in _ARCHITECTURES.items() if isinstance(self.model, kind))
-        content = {_FORMAT_KEY: FORMAT, "architecture": architecture, **asdict(self)}
+        content = {_FORMAT_KEY: FORMAT, "architecture": self.model.architecture, **asdict(self)}
         return f"{json.dumps(content, indent=2)}\n".encode()
 
     @property

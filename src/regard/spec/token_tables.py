@@ -148,7 +148,7 @@ class _MarianPieces(TokenTable):
 
     def lacking(self, text: str) -> set[str]:
         characters = {c for model in self._models for c in model.normalize(text)}
-        return {c for c in characters if any(c not in known for known in (self.ids, *self._pieces.values()))}
+        return {c for c in characters if c not in self.ids or any(c not in p for p in self._pieces.values())}
 
     def add(self, characters: Sequence[str]) -> None:
         new = set(self._number(characters))

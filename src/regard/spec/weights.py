@@ -1,6 +1,5 @@
 """A checkpoint's tensors, matched to the weights that its config calls for."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,19 +8,18 @@ from numpy.typing import NDArray
 
 from regard.errors import RegardError
 from regard.spec import layout
+from regard.spec.architectures import ModelConfig
 from regard.spec.config import Shape, TransformerConfig
 from regard.spec.families import Family
 from regard.spec.reading import brief, damaged
 from regard.spec.safetensors_file import index_safetensors
 from regard.spec.tensors import FLOAT_TYPES, StoredTensor
 
-_LAYER_NUMBER = re.compile(r"\d+")
-
 
 class Weights:
     """Tensors under regard's own names. Names, shapes and types are checked at once, and values when read."""
 
-    def __init__(self, path: Path, config: TransformerConfig) -> None:
+    def __init__(self, path: Path, config: ModelConfig) -> None:
         self.files = [path.with_name(name) for name in layout.shard_names(path)]
         self._path = path
         self._stored = _index(self.files, safetensors="safetensors" in path.name)
@@ -46,7 +44,7 @@ class Weights:
                 raise RegardError(f"{self._path}: {copy} differs from {first}; they must be one matrix")
         return values
 
-    def _corrected(self, config: TransformerConfig) -> TransformerConfig:
+    def _corrected(self, config: ModelConfig) -> ModelConfig:
         return config
 
     def _stored_names(self) -> dict[str, list[str]]:
@@ -83,6 +81,8 @@ class Weights:
 class PublishedWeights(Weights):
     """Tensors under a published family's names, and in its shapes."""
 
+    config: TransformerConfig
+
     def __init__(self, path: Path, config: TransformerConfig, family: Family) -> None:
         self._family = family
         super().__init__(path, config)
@@ -93,7 +93,7 @@ class PublishedWeights(Weights):
             values = values[self._family.position_offset :]
         return values.reshape(self._shapes[name])
 
-    def _corrected(self, config: TransformerConfig) -> TransformerConfig:
+    def _corrected(self, config: ModelConfig) -> ModelConfig:
         family = self._family
         self._embeddings = [name for name in family.embeddings if name in self._stored]
         if not self._embeddings and config.tied_output and family.output in self._stored:
@@ -105,24 +105,18 @@ class PublishedWeights(Weights):
 
     def _stored_names(self) -> dict[str, list[str]]:
         family = self._family
-        modules = family.modules(self.config)
         special = {
             "embedding.weight": self._embeddings or [family.embeddings[0]],
             "output.weight": [family.output],
             "output.bias": [family.output_bias] if family.output_bias in self._stored else [],
         }
-
-        def translate(name: str) -> str:
-            module, _, parameter = _LAYER_NUMBER.sub("{}", name).rpartition(".")
-            return f"{modules[module].format(*_LAYER_NUMBER.findall(name))}.{parameter}"
-
-        return {name: special[name] if name in special else [translate(name)] for name in self._shapes}
+        return {
+            name: special[name] if name in special else [family.tensor_name(self.config, name)]
+            for name in self._shapes
+        }
 
     def _stored_shape(self, name: str) -> Shape:
-        shape = self._shapes[name]
-        if name.endswith(".positions.weight"):
-            return (shape[0] + self._family.position_offset, *shape[1:])
-        return (1, *shape) if name == "output.bias" else shape
+        return self._family.tensor_shape(name, self._shapes[name])
 
     def _spare_names(self) -> set[str]:
         return {self._family.output, *self._family.unused}

@@ -20,12 +20,12 @@ def machine_facts() -> dict[str, object]:
 
 
 def model_facts(checkpoint: Checkpoint) -> dict[str, object]:
-    stacks = checkpoint.config.stacks
     return {
         "model": checkpoint.name,
         "folder": str(checkpoint.folder),
         "family": checkpoint.family,
-        "kind": "encoder-decoder" if len(stacks) == 2 else f"{next(iter(stacks))}-only",
+        "architecture": checkpoint.config.architecture,
+        "kind": checkpoint.config.kind,
         "runs_on": ["torch"] if unsupported(checkpoint.config) else ["engine", "torch"],
         "parameters": sum(map(math.prod, checkpoint.config.weight_shapes().values())),
         "language_pairs": [f"{source}-{target}" for source, target in checkpoint.language_pairs],

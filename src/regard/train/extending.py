@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from regard.errors import RegardError
-from regard.nn import Transformer
+from regard.nn.models.architectures import AnyModel
 from regard.spec.token_tables import TokenTable, open_table
 from regard.spec.tokenizer_portable import PortableTokenizer
 
@@ -18,7 +18,7 @@ from regard.spec.tokenizer_portable import PortableTokenizer
 _SPREAD = 0.5
 
 
-def add_missing_characters(model: Transformer, texts: Iterable[str]) -> list[str]:
+def add_missing_characters(model: AnyModel, texts: Iterable[str]) -> list[str]:
     """Add a token for each character of `texts` that the vocabulary lacks, and return those, sorted.
 
     The model changes in place and gets new parameters, so make its optimiser afterwards. No id changes, nor

@@ -11,15 +11,14 @@ import torch
 from torch import Tensor
 
 from regard.errors import RegardError
-from regard.nn.cache import KVCache
+from regard.nn.models.architectures import ARCHITECTURES, AnyModel
 from regard.nn.models.loading import with_weights
-from regard.nn.models.transformer import Transformer
 from regard.nn.recording import record_attention
 from regard.protocol import NO_TOKEN, Floats, Ids, Rows, Step
 from regard.spec import Checkpoint
 
 # Recording hears every call of a layer, so the decoders of one model take turns.
-_TURNS: WeakKeyDictionary[Transformer, threading.Lock] = WeakKeyDictionary()
+_TURNS: WeakKeyDictionary[AnyModel, threading.Lock] = WeakKeyDictionary()
 
 
 class TorchDecoder:
@@ -28,12 +27,12 @@ class TorchDecoder:
     Unlike the engine's, a row's results depend on the other rows in their last bits.
     """
 
-    def __init__(self, model: Transformer, name: str = "the model") -> None:
-        if len(model.config.stacks) != 2 or model.training:
+    def __init__(self, model: AnyModel, name: str = "the model") -> None:
+        if model.config.kind != "encoder-decoder" or model.training:
             raise RegardError(f"{name}: search needs an encoder-decoder in eval mode")
         self._model, self._name, self._device = model, name, model.embedding.weight.device
         self._turn = _TURNS.setdefault(model, threading.Lock())
-        self._cache = KVCache()
+        self._decoding = ARCHITECTURES[type(model.config)].decoding(model)
         self._source_lengths: Rows = np.empty(0, np.intp)
 
     def join(self, sources: Sequence[Sequence[int]]) -> None:
@@ -43,12 +42,12 @@ class TorchDecoder:
             row[: len(source)] = source
         with self._running():
             memory = self._model.encode(self._tensor(padded), lengths=lengths)
-            self._cache.join(self._model._start(memory, lengths))
+            self._decoding.join(memory, lengths)
         self._source_lengths = np.append(self._source_lengths, np.array(lengths, np.intp))
 
     def keep(self, rows: Rows) -> None:
         with self._running():
-            self._cache.keep(rows.tolist())
+            self._decoding.keep(rows.tolist())
         self._source_lengths = self._source_lengths[rows]
 
     def step(
@@ -65,8 +64,7 @@ class TorchDecoder:
         model = self._model
         with self._running(), ExitStack() as recording:
             recorded = recording.enter_context(record_attention(model)) if attention else {}
-            states = model.decode(self._tensor(tokens)[:, None], cache=self._cache)
-            all_logits = model.logits(states[:, 0]).float()
+            all_logits = model.logits(self._decoding.step(self._tensor(tokens))).float()
             if not all_logits.amax(1).isfinite().all():
                 raise RegardError(f"{self._name}: the model's numbers overflow, so its weights are damaged")
             allowed = all_logits if banned is None else _without(all_logits, self._tensor(banned))
@@ -133,10 +131,10 @@ def _top(logits: Tensor, k: int) -> tuple[Ids, Floats]:
     return best, best_values
 
 
-def _newest(recorded: dict[str, list[Tensor]], kind: str, keys: int | None) -> Floats:
-    """[B,layers,H,keys]. The encoder's layers were not called."""
+def _newest(recorded: dict[str, list[Tensor]], kind: str, keys: int | None) -> Floats | None:
+    """[B,layers,H,keys], if the decoder has such layers. The encoder's were not called."""
     layers = [calls[0][:, :, 0, :keys] for name, calls in recorded.items() if calls and name.endswith(kind)]
-    return _array(torch.stack(layers, 1))
+    return _array(torch.stack(layers, 1)) if layers else None
 
 
 def _array(x: Tensor) -> Floats:

@@ -7,13 +7,13 @@ import torch
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.nn.custom import AttentionFunction
-from regard.nn.models.transformer import Transformer
+from regard.nn.models.architectures import ARCHITECTURES, AnyModel
 from regard.spec import Checkpoint, open_checkpoint
 
 
 def load(
     model: StrPath, *, device: torch.device | str = "cpu", attention: AttentionFunction | None = None
-) -> Transformer:
+) -> AnyModel:
     """Open a hub name, `name@revision` or a folder, in float32 and in eval mode.
 
     `attention` replaces `nn.attention` in every layer.
@@ -33,9 +33,9 @@ def with_weights(
     device: torch.device,
     dtype: torch.dtype,
     attention: AttentionFunction | None = None,
-) -> Transformer:
+) -> AnyModel:
     with torch.device("meta"):  # where weights take no memory and no time, and draw no random number
-        model = Transformer(checkpoint.config, attention=attention)
+        model = ARCHITECTURES[type(checkpoint.config)].model(checkpoint.config, attention=attention)
     names = checkpoint.config.weight_shapes()
     weights = {name: torch.from_numpy(checkpoint.read(name)).to(device, dtype) for name in names}
     # An attention function that is a module keeps its own weights.

@@ -3,29 +3,33 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import torch
 from torch import Tensor
+from typing_extensions import TypeVar  # torch needs it too
 
 from regard.errors import RegardError, SystemFailureError
 from regard.files import StrPath
 from regard.nn import core
 from regard.nn.recording import AttentionLayer
 from regard.spec import GenerationSettings, Task, Tokenizer, TransformerConfig
+from regard.spec.architectures import ModelConfig
 from regard.spec.saving import save_model
 from regard.spec.tokenizer_portable import PortableTokenizer
 
 _STORED_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 
+Config = TypeVar("Config", bound=ModelConfig, default=TransformerConfig)
 
-class Model(torch.nn.Module):
+
+class Model(torch.nn.Module, Generic[Config]):
     """Weights named as in `config.weight_shapes()`, and what else it takes to use them on text.
 
     `tokenizer`, `generation` and `tasks` are saved with the model, and a new one has none.
     """
 
-    def __init__(self, config: TransformerConfig) -> None:
+    def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
         self.generation: GenerationSettings | None = None

@@ -1,15 +1,17 @@
 """A new translator, from the `model.*` settings."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 
 from torch import Tensor
 
+from regard.errors import RegardError
+from regard.nn.models.lstm import LSTMTranslator
 from regard.nn.models.transformer import Transformer
-from regard.spec import StackConfig, TransformerConfig
+from regard.spec import LSTMConfig, StackConfig, TransformerConfig
 from regard.spec.config import MAX_LAYERS
 from regard.spec.fields import Fields
 
-TranslationModel = Transformer
+TranslationModel = Transformer | LSTMTranslator
 
 DROPOUTS = ("dropout", "attention_dropout", "feed_forward_dropout")
 
@@ -18,6 +20,7 @@ DROPOUTS = ("dropout", "attention_dropout", "feed_forward_dropout")
 class ModelSettings:
     """The `model.*` settings, which docs/training.md explains. The defaults are the classic model's."""
 
+    architecture: str = "transformer"  # or "lstm", which takes only the fields that LSTMConfig has
     width: int = 512
     encoder_layers: int = 6
     decoder_layers: int = 6
@@ -43,16 +46,28 @@ class ModelSettings:
 
     def __post_init__(self) -> None:
         check = Fields(self)
+        check.choice("architecture", ("transformer", "lstm"))
         for name in ("width", "heads", "feed_forward", "max_positions"):
             check.whole(name)
         for name in ("encoder_layers", "decoder_layers"):
             check.whole(name, most=MAX_LAYERS)
-        if self.width % self.heads:
+        if self.architecture == "transformer" and self.width % self.heads:
             raise check.invalid("heads", f"a divisor of the width ({self.width})")
         self.config(vocab_size=1)
 
-    def config(self, vocab_size: int) -> TransformerConfig:
+    def config(self, vocab_size: int) -> TransformerConfig | LSTMConfig:
+        return (self._lstm if self.architecture == "lstm" else self._transformer)(vocab_size)
+
+    def _lstm(self, vocab_size: int) -> LSTMConfig:
+        own = {field.name for field in fields(LSTMConfig)}
+        for field in fields(self):
+            if field.name not in (*own, "architecture") and getattr(self, field.name) != field.default:
+                raise RegardError(f"{field.name} is a Transformer's setting, and the architecture is lstm")
+        return LSTMConfig(vocab_size=vocab_size, **{k: v for k, v in asdict(self).items() if k in own})
+
+    def _transformer(self, vocab_size: int) -> TransformerConfig:
         values = asdict(self)
+        del values["architecture"]
         heads, feed_forward = values.pop("heads"), values.pop("feed_forward")
         for stack in ("encoder", "decoder"):
             layers = values.pop(f"{stack}_layers")
@@ -65,15 +80,18 @@ class ModelSettings:
 
 
 def new_model(settings: ModelSettings, vocab_size: int) -> TranslationModel:
-    return Transformer(settings.config(vocab_size))
+    config = settings.config(vocab_size)
+    return LSTMTranslator(config) if isinstance(config, LSTMConfig) else Transformer(config)
 
 
 def projection_of(model: TranslationModel) -> tuple[float, Tensor, Tensor | None]:
     """The scale, weight and bias by which the logits are `scale * states @ weight.T + bias`."""
     weight = model.embedding.weight if model.output.weight is None else model.output.weight
-    return model.config.output_scale, weight, model.output.bias
+    return model.config.output_scale if isinstance(model, Transformer) else 1, weight, model.output.bias
 
 
 def needs_short_rows(model: TranslationModel) -> bool:
     """Whether a packed row costs its length squared, as it does wherever the native kernel cannot skip."""
+    if isinstance(model, LSTMTranslator):
+        return False
     return model.config.positions == "buckets" or model.embedding.weight.device.type != "cpu"

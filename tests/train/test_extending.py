@@ -1,0 +1,127 @@
+import copy
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tokenizers
+import torch
+from oracle import SENTENCES, load
+from own_models import FORMAT_1, small
+from tokenizers import decoders, models, pre_tokenizers
+
+from regard import RegardError, nn
+from regard.train.extending import add_missing_characters
+
+TEXTS = ["Die Änderung der GRÖSSE", "if a<b {ÖÄ} αβ", "Ä >"]
+NEW = ["<", ">", "{", "}", "Ä", "Ö", "α", "β"]
+
+
+@pytest.fixture(params=["t5", "t5 without spiece.model", "t5 without tokenizer.json", "flan", "marian"])
+def model(request, tiny, tmp_path):
+    family, _, file = request.param.partition(" without ")
+    return nn.load(shutil.copytree(tiny(family)[0], tmp_path / "start", ignore=lambda *_: [file]))
+
+
+def test_text_with_new_characters_comes_back_exactly(model):
+    assert add_missing_characters(model, iter(TEXTS)) == NEW
+    tokenizer = model.tokenizer
+    for text in (*TEXTS, "</s> stays text"):
+        assert tokenizer.unknown_text(text) == []
+        assert tokenizer.decode(tokenizer.encode(text)) == text
+        assert tokenizer.decode(tokenizer.encode_target(text)) == text
+
+
+@torch.no_grad()
+def test_other_text_keeps_its_ids_and_logits(model):
+    old = copy.deepcopy(model)
+    add_missing_characters(model, TEXTS)
+    for text in (*SENTENCES, "an unknown ☃☃ stays so"):
+        assert model.tokenizer.encode(text) == old.tokenizer.encode(text)
+        assert model.tokenizer.encode_target(text) == old.tokenizer.encode_target(text)
+    ids = torch.tensor([old.tokenizer.encode(SENTENCES[0])])
+    kept = min(model.tokenizer.encode(character)[-2] for character in NEW)
+    assert kept >= old.config.vocab_size - 3  # T5's spare rows
+    torch.testing.assert_close(model(ids, ids)[..., :kept], old(ids, ids)[..., :kept])
+
+
+@torch.no_grad()
+def test_the_engine_runs_the_saved_model(model, tmp_path):
+    add_missing_characters(model, TEXTS)
+    model.save(tmp_path / "extended")
+    checkpoint, engine = load(tmp_path / "extended", threads=1)
+    ids = checkpoint.tokenizer.encode(TEXTS[1])
+    assert ids == model.tokenizer.encode(TEXTS[1])
+    expected = model(torch.tensor([ids]), torch.tensor([ids]))[0]
+    np.testing.assert_allclose(engine.logits(ids, ids), expected, atol=2e-4)
+
+
+def test_the_result_is_deterministic_and_draws_no_random_number(model):
+    twin, state = copy.deepcopy(model), torch.get_rng_state()
+    add_missing_characters(model, TEXTS)
+    add_missing_characters(twin, TEXTS[::-1])
+    assert torch.equal(torch.get_rng_state(), state)
+    assert model.tokenizer.files == twin.tokenizer.files
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=0)
+    assert len(model.embedding.weight[-len(NEW) :].unique(dim=0)) == len(NEW)
+
+
+def test_a_vocabulary_can_grow_again(model):
+    add_missing_characters(model, TEXTS)
+    ids = model.tokenizer.encode(TEXTS[1])
+    assert add_missing_characters(model, TEXTS) == []
+    assert add_missing_characters(model, [*TEXTS, "U and u", "U\u0308ber\tall\n\0"]) == ["Ü"]
+    assert model.tokenizer.encode(TEXTS[1]) == ids
+    assert model.tokenizer.decode(model.tokenizer.encode("Über Ä")) == "Über Ä"
+
+
+def test_words_that_were_added_before_keep_their_ids(tiny, tmp_path):
+    folder = shutil.copytree(tiny("t5")[0], tmp_path / "start")
+    words = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    words.add_tokens(["aspirin"])
+    words.save(str(folder / "tokenizer.json"))
+    model = nn.load(folder)
+    assert add_missing_characters(model, TEXTS) == NEW
+    assert model.tokenizer.encode("aspirin") == [words.token_to_id("aspirin"), 1]
+    assert model.tokenizer.decode(model.tokenizer.encode(TEXTS[0])) == TEXTS[0]
+
+
+def test_bytes_and_whole_words_need_no_characters(tiny, tmp_path):
+    pairs = shutil.copytree(tiny("bart")[0], tmp_path / "pairs", ignore=lambda *_: ["tokenizer.json"])
+    for folder in (tiny("bart")[0], pairs, FORMAT_1):
+        model = nn.load(folder)
+        config, files = model.config, model.tokenizer.files
+        assert add_missing_characters(model, TEXTS) == []
+        assert (model.config, model.tokenizer.files) == (config, files)
+
+
+@pytest.mark.parametrize("kind", ["pairs", "word pieces"])
+def test_a_tokenizer_of_ones_own_grows_too(kind):
+    ids = {token: n for n, token in enumerate(["<unk>", "a", "b", "##a", "##b", "ab"])}
+    if kind == "pairs":
+        words = tokenizers.Tokenizer(models.BPE(ids, [("a", "b")]))  # which drops what it does not know
+        words.decoder = decoders.Fuse()
+    else:
+        words = tokenizers.Tokenizer(models.WordPiece(ids, unk_token="<unk>"))
+        words.pre_tokenizer, words.decoder = pre_tokenizers.WhitespaceSplit(), decoders.WordPiece()
+    words.add_special_tokens(["</s>"])
+    model = small(vocab_size=7)
+    model.tokenizer = words
+    assert add_missing_characters(model, ["äab bä"]) == ([" ", "ä"] if kind == "pairs" else ["ä"])
+    assert model.tokenizer.decode(model.tokenizer.encode("äab bä")) == "äab bä"
+    assert json.loads(model.tokenizer.files["tokenizer.json"])["model"]["vocab"]["</s>"] == 6
+    assert model.embedding.weight.shape == model.config.weight_shapes()["embedding.weight"] == (9, 16)
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [("text", "not one string"), (["a", b"b"], r"texts\[1\] must be a string"), (["\ud800"], "not valid")],
+)
+def test_bad_texts_are_named(tiny, texts, message):
+    with pytest.raises(RegardError, match=message):
+        add_missing_characters(nn.load(tiny("t5")[0]), texts)
+
+
+def test_a_model_needs_a_tokenizer():
+    with pytest.raises(RegardError, match="no tokenizer"):
+        add_missing_characters(small(), TEXTS)
