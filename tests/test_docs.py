@@ -26,7 +26,9 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
     assert "Bibliothek" in Path("letter.de.txt").read_text("utf-8")
 
 
-@pytest.mark.parametrize("page", ["docs/attention.md", "docs/transformer.md", "docs/drop-ins.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/attention.md", "docs/transformer.md", "docs/drop-ins.md", "docs/models.md"]
+)
 def test_a_manuals_examples_run_in_order_and_their_assertions_hold(page, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)

@@ -6,6 +6,7 @@ import click
 
 import regard
 from regard.cli.console import say
+from regard.cli.export import export
 from regard.cli.models import download, info
 from regard.cli.score import score
 from regard.cli.train import train
@@ -14,7 +15,7 @@ from regard.errors import RegardError, SystemFailureError
 
 
 @click.group(
-    commands=[translate, score, train, download, info],
+    commands=[translate, score, train, export, download, info],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(regard.__version__, message="regard %(version)s")

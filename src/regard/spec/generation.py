@@ -122,5 +122,25 @@ def read_generation(layers: Sequence[Settings], vocab_size: int) -> GenerationSe
     )
 
 
+def publish_generation(settings: GenerationSettings) -> dict[str, Any]:
+    """What `read_generation` reads, under transformers' names."""
+    ends = settings.end_tokens
+    suppressed = [(token,) for token in ends if (token,) in settings.banned]
+    values = {
+        "decoder_start_token_id": settings.start_token,
+        "eos_token_id": ends if ends[1:] else ends[0],
+        "forced_bos_token_id": settings.forced_first,
+        "forced_eos_token_id": settings.forced_last,
+        "bad_words_ids": [ids for ids in settings.banned if ids not in suppressed] or None,
+        "suppress_tokens": [token for (token,) in suppressed] or None,
+        "min_length": settings.min_tokens + 1 if settings.min_tokens else 0,
+        "length_penalty": settings.length_penalty,
+        "early_stopping": settings.early_stopping,
+        "no_repeat_ngram_size": settings.no_repeat_ngram,
+        "renormalize_logits": settings.renormalize,
+    }
+    return {key: value for key, value in values.items() if value is not None}
+
+
 def _early_stopping(settings: Settings) -> bool | Literal["never"]:
     return "never" if settings.get("early_stopping") == "never" else settings.flag("early_stopping", False)

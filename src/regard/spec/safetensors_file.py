@@ -1,9 +1,13 @@
-"""The index of a safetensors file. The format's own library cannot give bfloat16 to NumPy."""
+"""Safetensors files. The format's own library cannot give bfloat16 to NumPy, or write tensors one by one."""
 
 import json
 import math
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from regard.spec.reading import damaged, open_file
 from regard.spec.tensors import FLOAT_TYPES, StoredTensor, as_sizes, row_major_strides
@@ -27,6 +31,23 @@ def index_safetensors(path: Path) -> dict[str, StoredTensor]:
         cause = "truncated" if size < end else "too long"
         raise damaged(path, f"the file is {cause}: it has {size:,} bytes, and should have {end:,}")
     return tensors
+
+
+def write_safetensors(
+    path: Path, shapes: Mapping[str, tuple[int, ...]], values: Callable[[str], NDArray[np.float32]]
+) -> None:
+    """Only one tensor's `values` are in memory at a time."""
+    entries: dict[str, Any] = {"__metadata__": {"format": "pt"}}
+    end = 0
+    for name, shape in shapes.items():
+        begin, end = end, end + 4 * math.prod(shape)
+        entries[name] = {"dtype": "F32", "shape": shape, "data_offsets": (begin, end)}
+    header = json.dumps(entries).encode()
+    header += b" " * (-len(header) % 8)  # aligns the tensors
+    with path.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for name in shapes:
+            file.write(np.ascontiguousarray(values(name), "<f4").data)
 
 
 def _parse(path: Path, header: Any, start: int) -> tuple[dict[str, StoredTensor], int]:
