@@ -38,10 +38,8 @@ class RunFolder:
         with self._made(), self._locked():
             with reporting("write", self.path):
                 self._require_free(resume, overwrite)
-                for draft in [
-                    *self._own.glob(f"*{_DRAFTS}"),
-                    *self.path.glob(f".{layout.SAFETENSORS}{_DRAFTS}"),
-                ]:
+                weights = self.path.glob(f".{layout.SAFETENSORS}{_DRAFTS}")
+                for draft in [*self._own.glob(f"*{_DRAFTS}"), *self.data.glob(_DRAFTS), *weights]:
                     _remove(draft)
             yield
 
