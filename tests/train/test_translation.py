@@ -61,8 +61,14 @@ def test_validation_scores_are_those_of_the_stored_model(digits, tmp_path, monke
     assert not (tmp_path / "cache").exists()
     texts, references = greedy(out, lines(digits / "valid.en")), [lines(digits / "valid.de")]
     assert scores["chrf"] == sacrebleu.corpus_chrf(texts, references).score > 10
-    assert scores["bleu"] == sacrebleu.corpus_bleu(texts, references).score
+    assert scores["bleu"] == sacrebleu.corpus_bleu(texts, references, smooth_method="none").score
     assert scores["loss"] == pytest.approx(loss_of_pairs_alone(nn.load(out), digits), rel=1e-5)
+
+
+def test_while_bleu_is_nothing_the_loss_chooses_the_best(digits, tmp_path):
+    outcome = translate_digits(digits, tmp_path, {"train.validate_every": 1}, steps=4)
+    assert [record["scores"]["bleu"] for record in log_of(tmp_path, "valid")] == [0] * 4
+    assert outcome.best_step == 4
 
 
 @pytest.mark.parametrize("style", STYLES)

@@ -1,6 +1,7 @@
 """BLEU and chrF of a model in training, quickly."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,9 @@ class Examiner:
 
 
 def _bleu(references: Sequence[str], language: str) -> BLEU:
+    # With no matching 4-gram, smoothed scores differ by chance. At 0 they tie, and the loss decides.
+    bleu = partial(BLEU, smooth_method="none", force=True, references=[references])
     try:
-        return BLEU(force=True, trg_lang=normalize_language(language), references=[references])
+        return bleu(trg_lang=normalize_language(language))
     except RuntimeError:  # the word splitter for Japanese or Korean is not installed
-        return BLEU(force=True, tokenize="char", references=[references])
+        return bleu(tokenize="char")
