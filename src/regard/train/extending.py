@@ -14,7 +14,7 @@ from regard.spec.token_tables import TokenTable, open_table
 from regard.spec.tokenizer_portable import PortableTokenizer
 
 # Fine-tuning moves an embedding very little, so new tokens must differ from the start. This much of the
-# vocabulary's own spread sets them apart, and leaves their logits well below those of likely tokens.
+# vocabulary's own spread sets them apart.
 _SPREAD = 0.5
 
 
@@ -33,12 +33,11 @@ def add_missing_characters(model: AnyModel, texts: Iterable[str]) -> list[str]:
     old = dict(table.ids)
     table.add(characters)
     new = {token: number for token, number in table.ids.items() if token not in old}
-    relatives = {token: _relatives(token, old, tokenizer.unknown_id) for token in new}
     # A padded vocabulary, such as T5's, has spare rows that are used first.
     size = max([model.config.vocab_size, *(number + 1 for number in new.values())])
     for module, name in ((model.embedding, "weight"), (model.output, "weight"), (model.output, "bias")):
         if (weight := getattr(module, name)) is not None:
-            rows = _extended(weight.detach(), size, new, relatives)
+            rows = _extended(weight.detach(), size, new, tokenizer.unknown_id)
             setattr(module, name, torch.nn.Parameter(rows, weight.requires_grad))
     model.embedding.num_embeddings = size
     model.config = replace(model.config, vocab_size=size)
@@ -67,23 +66,16 @@ def _lacking(table: TokenTable, texts: Iterable[str]) -> list[str]:
     return sorted(c for c in lacking if c != "\0" and (c == " " or not c.isspace()))
 
 
-def _relatives(token: str, ids: Mapping[str, int], unknown: int | None) -> list[int]:
-    """The token that stood for this one so far, and the same letter in the other case and with no accent."""
-    alike = (token.swapcase(), unicodedata.normalize("NFD", token)[0])
-    return [*([] if unknown is None else [unknown]), *(ids[other] for other in alike if other in ids)]
+def _extended(weight: Tensor, size: int, new: Mapping[str, int], unknown: int | None) -> Tensor:
+    """[V,...] -> [size,...]. A new row is near that of the token that stood for it so far, or else the mean.
 
-
-def _extended(
-    weight: Tensor, size: int, new: Mapping[str, int], relatives: Mapping[str, list[int]]
-) -> Tensor:
-    """[V,...] -> [size,...]. A new row is near the mean of its relatives, or else of all rows."""
+    t5-small writes the unknown token where Ä belongs. Mixing in the rows of ä and A nearly doubles its loss.
+    """
     old = weight.cpu().float()
-    spread, centre = torch.std_mean(old, 0)
-    rows = torch.cat([old, centre.expand(size - len(old), *centre.shape)])
+    spread, mean = torch.std_mean(old, 0)
+    rows = torch.cat([old, mean.expand(size - len(old), *mean.shape)])
+    start = mean if unknown is None else old[unknown]
     for token, number in new.items():
         generator = torch.Generator().manual_seed(zlib.crc32(token.encode()))
-        noise = torch.randn(centre.shape, generator=generator)
-        rows[number] = (
-            old[relatives[token]].mean(0) if relatives[token] else centre
-        ) + _SPREAD * spread * noise
+        rows[number] = start + _SPREAD * spread * torch.randn(mean.shape, generator=generator)
     return rows.to(weight)
