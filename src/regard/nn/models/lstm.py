@@ -30,6 +30,7 @@ class LSTMTranslator(Model[LSTMConfig]):
         if not isinstance(config, LSTMConfig):
             raise RegardError(f"config must be an LSTMConfig, not {type(config).__name__}")
         super().__init__(config)
+        self.dropout = config.dropout
         self.embedding = torch.nn.Embedding(config.vocab_size, config.width, _weight=_token_matrix(config))
         self.encoder = _Encoder(config)
         self.decoder = _Decoder(config, attention)
@@ -117,7 +118,7 @@ class LSTMTranslator(Model[LSTMConfig]):
 
     def _embedded(self, tokens: Tensor) -> Tensor:
         scaled = self.embedding(tokens) * self.config.width**0.5
-        return add_dropped(scaled, self.config.dropout if self.training else 0)
+        return add_dropped(scaled, self.dropout if self.training else 0)
 
     def _start(self, memory: Tensor, lengths: list[int]) -> "LSTMState":
         """Rows that have their memory, and no token yet."""
