@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The tests of native code under AddressSanitizer and UBSan, and the thread pool's under ThreadSanitizer.
+# The tests of native code under AddressSanitizer and UBSan, and those about threads under ThreadSanitizer.
 source "$(dirname "$0")/common.sh"
 
 need g++ g++ --version
@@ -29,4 +29,4 @@ sanitized address,undefined,float-cast-overflow asan tests/kernels tests/engine 
 
 # ThreadSanitizer cannot follow threads that start after a fork.
 export TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1
-sanitized thread tsan tests/kernels/test_threads.py -k "not fork"
+sanitized thread tsan tests/kernels -k "threads and not fork"

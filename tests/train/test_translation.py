@@ -121,6 +121,20 @@ def test_label_smoothing_changes_the_gradient_but_not_the_logged_loss(digits, tm
     assert smoothed["gradient_norm"] != pytest.approx(plain["gradient_norm"], rel=0.01)
 
 
+def test_dropout_rises_with_the_epochs_and_resumes_exactly(digits, tmp_path):
+    rising = {"model.dropout": 0.5, "train.dropout_epochs": 0.2, "train.log_every": 1}
+    translate_digits(digits, tmp_path / "rising", rising, steps=4)
+    translate_digits(digits, tmp_path / "none", rising | NO_DROPOUT, steps=4)
+    with_it, without = ([e["loss"] for e in log_of(tmp_path / run, "train")] for run in ("rising", "none"))
+    assert with_it[0] == without[0]
+    assert with_it[1] != without[1]
+    assert nn.load(tmp_path / "rising").config.dropout == 0.5
+
+    translate_digits(digits, tmp_path / "resumed", rising | {"train.pause_at": 2}, steps=4)
+    translate_digits(digits, tmp_path / "resumed", rising, steps=4, resume=True)
+    assert [event["loss"] for event in log_of(tmp_path / "resumed", "train")] == with_it
+
+
 def test_the_stored_model_has_the_settings_and_knows_its_languages(digits, tmp_path):
     fields = {"norm": "layer", "norm_place": "post", "positions": "buckets", "activation": "silu"}
     fields |= {"gated": True, "biases": True, "max_positions": 40, "attention_dropout": 0.25}

@@ -32,7 +32,7 @@ class SinusoidalPositions(torch.nn.Module):
         positions = _checked(positions, x.shape[0], x.shape[1], x.device)
         if positions.is_cpu and eager() and positions.numel() > 128:
             # The positions of a batch or of packed sequences recur, and sines in float64 are slow.
-            distinct, places = positions.unique(return_inverse=True)
+            distinct, places = torch.unique(positions, return_inverse=True)
             return x + torch.nn.functional.embedding(places, self._sines(distinct, x))
         return x + self._sines(positions, x)
 

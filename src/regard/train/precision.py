@@ -12,7 +12,7 @@ from regard.nn import Transformer
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in it, and so gains by it."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 

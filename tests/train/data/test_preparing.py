@@ -1,7 +1,6 @@
 import errno
 import gzip
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -27,13 +26,6 @@ def test_the_work_is_done_once(corpus, prepared):
     messages.clear()
     again = prepared(corpus, progress=messages.append)
     assert (messages, again.fingerprint, again.valid_sources) == ([], first.fingerprint, first.valid_sources)
-
-
-def test_of_several_callers_at_once_only_one_works(corpus, prepared):
-    messages = []
-    with ThreadPoolExecutor(3) as pool:
-        prints = set(pool.map(lambda _: prepared(corpus, progress=messages.append).fingerprint, range(3)))
-    assert len(prints) == messages.count("Reading the corpus") == 1
 
 
 def test_the_fingerprint_follows_all_that_training_sees(corpus, make_pairs, aligned, prepared):

@@ -45,7 +45,8 @@ class _Norm(torch.autograd.Function):
             )
         of_x, rows = x.new_empty(x.shape), x.numel() // len(weight)
         sums = x.new_empty((-(-rows // kernels.Training.ROWS_A_SUM), 2, len(weight)))
-        arrays = map(shared, (x, weight, gradient, of_x, sums))
-        training_kernels().norm_backward(*arrays, center=bias is not None, eps=ctx.eps)  # type: ignore[misc]
+        training_kernels().norm_backward(
+            shared(x), shared(weight), shared(gradient), shared(of_x), shared(sums), bias is not None, ctx.eps
+        )
         of_weight, of_bias = sums.sum(0)
         return of_x, of_weight, None if bias is None else of_bias, None

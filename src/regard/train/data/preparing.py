@@ -1,6 +1,5 @@
 """Corpora made ready for training, once: a folder that was made from the same inputs is just opened."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -74,7 +73,7 @@ def prepare(
         end_token=None if tokenizer is None else end_token,
     )
     key = _key(job)
-    with _locked(folder):
+    with _made(folder):
         manifest = _read_manifest(folder, key) or _rebuild(job, folder, key, progress or (lambda _: None))
         with reporting("read", folder):
             return _open(job, folder, manifest)
@@ -145,23 +144,19 @@ def _open(job: Job, folder: Path, manifest: dict[str, Any]) -> Prepared:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Of several processes, one does the work and the others find it done."""
+def _made(folder: Path) -> Iterator[None]:
+    """A failure leaves no empty folders. The run's lock keeps other writers out."""
     with reporting("write", folder):
         if folder.exists() and not folder.is_dir():
             raise RegardError(f"{folder}: this is a file; name a folder")
         created = [path for path in (folder, *folder.parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
     try:
-        with suppress(OSError):  # not every network file system can lock
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         with suppress(OSError):
             for path in created:
                 path.rmdir()  # which fails if the files came
-        os.close(descriptor)
 
 
 def _stamps(job: Job) -> dict[Path, tuple[int, int]]:

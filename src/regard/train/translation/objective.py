@@ -8,6 +8,7 @@ from torch import Tensor
 
 from regard.nn.loss import vocabulary_loss
 from regard.train.data import Batch, Prepared
+from regard.train.dropout import RisingDropout
 from regard.train.folder import RunFolder
 from regard.train.objective import Loss, Objective
 from regard.train.translation.models import TranslationModel, needs_short_rows, projection_of
@@ -27,11 +28,13 @@ class TranslationObjective(Objective[Batch]):
         self._model, self._data, self._teaching, self._folder = model, data, teaching, folder
         self._start_token = model.generation.start_token
         self._batches = data.train.batches(teaching.batch_tokens, seed)
+        self._dropout = RisingDropout(model, teaching.dropout_epochs)
         language = model.tasks[0].target
         assert language is not None
         self._examiner = Examiner(data.valid, data.valid_references, language, model.config.max_positions)
 
     def batch(self, step: int, parts: int) -> list[Batch | None]:
+        self._dropout.advance_to(self.epoch(step))
         return [part if len(part.target) else None for part in self._batches[step].split(parts)]
 
     def loss(self, part: Batch, memory: dict[str, Tensor]) -> Loss:

@@ -48,11 +48,13 @@ class Teaching:
 
     batch_tokens: int = 2000  # target tokens in a step, over all processes and passes
     label_smoothing: float = 0.1
+    dropout_epochs: float = 0.0  # in which dropout rises from nothing to 63% of its full rate
 
     def __post_init__(self) -> None:
         check = Fields(self)
         check.whole("batch_tokens")
         check.number("label_smoothing", 0, 1)
+        check.number("dropout_epochs", 0, 1e9)
 
 
 @dataclass(frozen=True, kw_only=True)
