@@ -159,3 +159,6 @@ def test_the_command_gives_the_verdict_in_text_and_json(tmp_path):
     ]
     assert "p = 0.001: significantly worse" in run(bad, good)
     assert "+0.00, p = 1.000: no significant difference" in run(good, good)
+    reference = save(tmp_path / "reference", sentences(0)[:2])
+    one = save(tmp_path / "one", sentences(0.9, 3)[:2])
+    assert "p = 0.001: too few lines differ to tell" in run(reference, one)

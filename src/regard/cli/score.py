@@ -71,9 +71,13 @@ def _figures(scores: Sequence["Score"]) -> dict[str, object]:
 
 
 def _describe(comparison: "Comparison") -> str:
+    from regard.tasks.scoring import SIGNIFICANCE_LEVEL
+
     gain = comparison.value - comparison.other
     direction = "better" if gain > 0 else "worse"
     verdict = f"significantly {direction}" if comparison.significant else "no significant difference"
+    if comparison.p_value < SIGNIFICANCE_LEVEL and not comparison.significant:
+        verdict = "too few lines differ to tell"
     return (
         f"{_TITLES[comparison.name]} {comparison.value:6.2f} against {comparison.other:6.2f}  "
         f"{gain:+.2f}, p = {comparison.p_value:.3f}: {verdict}\n      {comparison.signature}"
