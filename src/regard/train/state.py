@@ -12,11 +12,11 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from regard.errors import RegardError, SystemFailureError
+from regard.errors import RegardError
 from regard.files import replace_together, reporting
+from regard.nn.models.failures import write_tensors
 from regard.spec.fields import refuse_unknown
 from regard.spec.reading import brief
 
@@ -60,12 +60,7 @@ def write_state(path: Path, header: Header, tensors: Mapping[str, Tensor]) -> No
     """The old file stays until the new one is whole and on the disk."""
     metadata = {_FORMAT_KEY: str(FORMAT), "run": json.dumps(asdict(header))}
     with replace_together(path.parent, [path.name] if path.exists() else [], key=path.name) as draft:
-        try:
-            save_file(separate_copies(tensors), draft / path.name, metadata)
-        except SafetensorError as error:
-            raise SystemFailureError(
-                f"{path}: cannot write: {brief(error)}; free some space, and go on with --resume"
-            ) from error
+        write_tensors(draft / path.name, separate_copies(tensors), metadata)
 
 
 def read_header(path: Path) -> Header:

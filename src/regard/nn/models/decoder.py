@@ -12,6 +12,7 @@ from torch import Tensor
 
 from regard.errors import RegardError
 from regard.nn.models.architectures import ARCHITECTURES, AnyModel
+from regard.nn.models.failures import plain_memory_errors
 from regard.nn.models.loading import with_weights
 from regard.nn.recording import record_attention
 from regard.protocol import NO_TOKEN, Floats, Ids, Rows, Step
@@ -90,7 +91,7 @@ class TorchDecoder:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        with self._turn, torch.inference_mode(), _plain_memory_errors():
+        with self._turn, torch.inference_mode(), plain_memory_errors():
             yield
 
 
@@ -100,17 +101,9 @@ def load_decoders(
     """Load the model once, and give what makes a decoder of it."""
     if threads is not None:
         torch.set_num_threads(threads)
-    with _plain_memory_errors():
+    with plain_memory_errors():
         model = with_weights(checkpoint, torch.device(device), torch.bfloat16 if bfloat16 else torch.float32)
     return partial(TorchDecoder, model, checkpoint.name)
-
-
-@contextmanager
-def _plain_memory_errors() -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise MemoryError(str(error)) from error
 
 
 def _without(logits: Tensor, banned: Tensor) -> Tensor:

@@ -2,16 +2,17 @@
 
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any, Generic
 
 import torch
 from torch import Tensor
 from typing_extensions import TypeVar  # torch needs it too
 
-from regard.errors import RegardError, SystemFailureError
+from regard.errors import RegardError
 from regard.files import StrPath
 from regard.nn import core
+from regard.nn.models.failures import write_tensors
 from regard.nn.recording import AttentionLayer
 from regard.spec import GenerationSettings, Task, Tokenizer, TransformerConfig
 from regard.spec.architectures import ModelConfig
@@ -47,18 +48,7 @@ class Model(torch.nn.Module, Generic[Config]):
 
     def save(self, folder: StrPath) -> None:
         """Store the model for `nn.load` and the engine. It replaces one that is there; other files stay."""
-        # Only here, so that the layers work for someone who has torch without the rest of the `train` extra.
-        from safetensors import SafetensorError
-        from safetensors.torch import save_file
-
-        weights = self._storable_weights()
-
-        def write(path: Path) -> None:
-            try:
-                save_file(weights, path)
-            except SafetensorError as error:
-                raise SystemFailureError(f"{folder}: cannot write the weights: {error}") from error
-
+        write = partial(write_tensors, tensors=self._storable_weights())
         save_model(folder, self.config, write, self._tokenizer, self.generation, self.tasks)
         layers = (layer for layer in self.modules() if isinstance(layer, AttentionLayer))
         if any(layer.attention not in (None, core.attention) for layer in layers):
