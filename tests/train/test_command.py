@@ -60,6 +60,7 @@ def test_corpora_of_one_file_and_of_two_are_mixed_with_no_validation_set(capfd):
         ("--to Klingon!", "Klingon!"),
         ("--data absent.tsv", "absent.tsv: cannot read"),
         ("--data a b c", "one file or two aligned ones, not 3"),
+        ("--valid other.tsv", "--valid is given more than once"),
     ],
 )
 def test_bad_usage_is_one_line_and_leaves_nothing(digits, capfd, words, message):

@@ -232,6 +232,8 @@ def test_the_picture_has_a_curve_for_each_score(tmp_path):
         ("batch", [], "the 1 parts that it is asked for"),
         ("loss", torch.zeros(()), r"must return Loss\(total, tokens\)"),
         ("validate", {"bleu": 1}, "best_by is 'loss', but validation gives only bleu"),
+        ("validate", 0.5, "must be scores by name"),
+        ("hidden_matrices", ["0.bias"], "0.bias, which is not a matrix"),
         ("identity", {"data": object()}, "JSON values"),
     ],
 )
@@ -240,6 +242,38 @@ def test_a_faulty_objective_is_told_what_is_wrong(tmp_path, method, result, mess
     setattr(objective, method, lambda *_: result)
     with pytest.raises(RegardError, match=message):
         regress(objective, tmp_path, steps=1)
+
+
+def test_a_module_that_cannot_be_stored_is_refused(tmp_path):
+    class Noted(torch.nn.Identity):
+        def get_extra_state(self):
+            return "note"
+
+    for message, layer in (("lazy parameters", torch.nn.LazyLinear(1)), ("is not a tensor", Noted())):
+        objective = Regression()
+        objective.module.append(layer)
+        with pytest.raises(RegardError, match=message):
+            regress(objective, tmp_path, steps=1)
+
+
+def test_sparse_gradients_train_as_dense_ones_do(tmp_path):
+    for sparse in (False, True):
+        objective = Regression()
+        objective.module.insert(0, torch.nn.Embedding(9, 4, sparse=sparse))
+        objective.batch = lambda step, _: [torch.tensor([step, 5, 5])]
+        objective.loss = lambda part, _, module=objective.module: Loss(module(part).square().sum(), 3)
+        objective.validate = dict
+        regress(objective, tmp_path / str(sparse), steps=3)
+    torch.testing.assert_close(weights_of(tmp_path / "True"), weights_of(tmp_path / "False"))
+
+
+def test_a_wrong_best_by_can_be_mended_until_it_has_chosen(tmp_path):
+    scores = [{"accuracy": 1}]
+    with pytest.raises(RegardError, match="name one of those, and resume"):
+        regress(Regression(scores), tmp_path, steps=2)
+    assert regress(Regression(scores), tmp_path, resume=True, best_by="accuracy").scores == scores[0]
+    with pytest.raises(RegardError, match=r"cannot resume, since train\.best_by"):
+        regress(Regression(scores), tmp_path, resume=True)
 
 
 def test_bad_arguments_are_refused_and_leave_nothing(tmp_path):
@@ -256,6 +290,7 @@ def test_bad_arguments_are_refused_and_leave_nothing(tmp_path):
         "device must be": {"device": "gpu"},
         "meta holds no weights": {"device": "meta"},
         "give one of them": {"resume": True, "overwrite": True},
+        "overwrite must be True or False": {"overwrite": "no"},
         "minutes or steps": {"settings": TrainSettings()},
     }.items():
         with pytest.raises(RegardError, match=message):

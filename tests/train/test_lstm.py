@@ -35,6 +35,8 @@ def test_the_preset_learns_to_translate_and_can_be_fine_tuned(tmp_path):
 
     assert train(corpus, tmp_path / "tuned", {"model.dropout": 0.1}, init=out, steps=2).scores["bleu"] > 97
     assert nn.load(tmp_path / "tuned").config.dropout == 0.1
+    with pytest.raises(RegardError, match=r"model\.attention_dropout is a Transformer's setting"):
+        train(corpus, tmp_path / "refused", {"model.attention_dropout": 0.1}, init=out, steps=1)
 
 
 def test_resuming_is_exact(digits, tmp_path):

@@ -87,6 +87,23 @@ def test_a_finished_run_can_be_lengthened_but_not_shortened(tmp_path):
         regress(Regression(), tmp_path / "paused", steps=10, resume=True)
 
 
+def test_resuming_takes_a_length_in_epochs_and_keeps_it(digits, tmp_path):
+    translate_digits(digits, tmp_path, steps=2)
+    paused = translate_digits(digits, tmp_path, {"train.epochs": 0.5, "train.pause_at": 3}, resume=True)
+    assert (paused.reason, paused.steps) == ("interrupted", 3)
+    assert translate_digits(digits, tmp_path, resume=True).reason == "epochs"
+    assert 0.5 <= log_of(tmp_path)[-1]["epoch"] < 0.6
+
+
+def test_resuming_with_no_length_does_not_take_the_preset_s(digits, tmp_path):
+    settings = {"train.epochs": 0.2, "train.accumulate": 1}
+    whole = translate_digits(digits, tmp_path, settings, preset="base")
+    assert (
+        translate_digits(digits, tmp_path, {"train.pause_at": 9}, preset="base", resume=True).steps
+        == whole.steps
+    )
+
+
 # Each child of this is killed just before one of the changes that a run makes to its files.
 KILLER = """
 import itertools, json, os, signal, sys
@@ -147,7 +164,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(digits, unbroken, tmp_path, too_
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
 
     try:
-        with pytest.raises(SystemFailureError, match="cannot write"):
+        with pytest.raises(SystemFailureError, match=r"cannot write: File too large$"):
             translate_digits(digits, tmp_path, SHORT, progress=at_step(5, fill_the_disk))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
@@ -210,6 +227,29 @@ def test_nothing_is_overwritten_unasked(digits, unbroken, tmp_path, state, resum
     with pytest.raises(RegardError, match=message):
         translate_digits(digits, out, SHORT, resume=resume)
     assert contents(out) == before
+
+
+@pytest.mark.parametrize("flags", [{}, {"overwrite": True}, {"resume": True}])
+def test_fine_tuning_never_replaces_its_initial_model(digits, unbroken, tmp_path, flags):
+    before = contents(unbroken)
+    (tmp_path / "link").symlink_to(unbroken)
+    with pytest.raises(RegardError, match="this is the model that --init starts from"):
+        translate_digits(digits, tmp_path / "link", init=unbroken, steps=1, **flags)
+    assert contents(unbroken) == before
+
+
+@pytest.mark.parametrize(("rate", "warnings"), [(1e-3, 0), (10, 1)])
+def test_fine_tuning_that_does_harm_gets_a_warning(digits, unbroken, tmp_path, rate, warnings):
+    settings, events = {"train.learning_rate": rate, "train.best_by": "loss"}, []
+    translate_digits(digits, tmp_path, settings | {"train.pause_at": 1}, init=unbroken, steps=2)
+    translate_digits(digits, tmp_path, settings, init=unbroken, resume=True, progress=events.append)
+    assert sum("validated better before training" in e.get("message", "") for e in events) == warnings
+
+
+def test_a_model_too_large_to_build_is_a_memory_error(digits, tmp_path, monkeypatch):
+    monkeypatch.setattr("regard.train.translation.recipe.new_model", lambda *_: torch.empty(2**60))
+    with pytest.raises(MemoryError):
+        translate_digits(digits, tmp_path, steps=1)
 
 
 def test_overwrite_starts_again_and_spares_other_files(digits, unbroken, tmp_path):

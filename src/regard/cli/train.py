@@ -35,8 +35,16 @@ def train() -> None:
 
 
 @train.command(cls=_WithFilePairs)
-@click.option("--data", metavar="SOURCE TARGET", multiple=True, help="Or one TSV, CSV, JSONL or TMX file.")
-@click.option("--valid", metavar="SOURCE TARGET", help="Likewise.  [default: a part of the data]")
+@click.option(
+    "--data",
+    metavar="SOURCE TARGET",
+    multiple=True,
+    required=True,
+    help="Or one TSV, CSV, JSONL or TMX file. May be repeated.",
+)
+@click.option(
+    "--valid", metavar="SOURCE TARGET", multiple=True, help="Likewise.  [default: a part of the data]"
+)
 @click.option("--from", "source", metavar="LANG", required=True, help="The source language, such as en.")
 @click.option("--to", "target", metavar="LANG", required=True, help="The target language, such as de.")
 @click.option("--out", metavar="DIR", required=True, help="The model's folder.")
@@ -52,7 +60,7 @@ def train() -> None:
 @click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]")
 @click.option("--device", metavar="NAME", default="cpu", help="cpu, cuda or mps.")
 def translation(
-    data: tuple[str, ...], valid: str | None, assignments: tuple[str, ...], **options: Any
+    data: tuple[str, ...], valid: tuple[str, ...], assignments: tuple[str, ...], **options: Any
 ) -> None:
     """Train a translator on parallel text.
 
@@ -61,6 +69,8 @@ def translation(
       regard train translation --data train.en train.de --from en --to de --out model --minutes 30
       regard translate test.en --lines -m model
     """
+    if len(valid) > 1:
+        raise RegardError("--valid is given more than once; give one corpus, as in --valid val.en val.de")
     if find_spec("torch") is None or find_spec("safetensors") is None:
         raise RegardError("training needs PyTorch; install regard with its `train` extra")
     from regard.cli.training_display import TrainingDisplay
@@ -73,7 +83,7 @@ def translation(
         with closing(TrainingDisplay()) as display:
             train_translation(
                 [tuple(files.split(_JOINER)) for files in data],
-                valid=None if valid is None else tuple(valid.split(_JOINER)),
+                valid=tuple(valid[0].split(_JOINER)) if valid else None,
                 settings=settings,
                 progress=display,
                 started=_LOADED,

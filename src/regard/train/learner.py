@@ -25,11 +25,16 @@ class Learner:
     def __init__(self, objective: Objective[Any], settings: TrainSettings, team: Team) -> None:
         self._objective, self._settings, self._team = objective, settings, team
         self._module = objective.module.to(team.device).train()
+        if any(map(torch.nn.parameter.is_lazy, self._module.parameters())):
+            raise RegardError("the module has lazy parameters; call it once before training")
         self._weights: dict[str, Tensor] = {
             name: weight for name, weight in self._module.named_parameters() if weight.requires_grad
         }
         if not self._weights:
             raise RegardError("the module has no parameters to train")
+        for name, value in self._module.state_dict().items():
+            if not isinstance(value, Tensor):
+                raise RegardError(f"the module's {name} is not a tensor, and a checkpoint holds nothing else")
         self.parts = team.size * settings.accumulate
         self.bfloat16 = settings.precision == "bfloat16" or (
             settings.precision == "auto" and has_bfloat16(team.device)
@@ -69,7 +74,7 @@ class Learner:
     def update(self, step: int, tokens: int, factor: float) -> float:
         """Follow the mean gradient over the batch's tokens, and return its norm. NaN changes no weight."""
         gradients = {
-            name: torch.zeros_like(weight) if weight.grad is None else weight.grad
+            name: torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense()
             for name, weight in self._weights.items()
         }
         scale = self._team.size / max(tokens, 1)  # DDP gives the mean over processes

@@ -1,8 +1,8 @@
 """The one training loop."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -57,7 +57,8 @@ def fit(
     ) as run:
         if isinstance(objective.module, Model):
             run.team.by_leader(run.folder.make_room_for_stored_model)
-        return Loop(run, objective, run.adopt(settings)).train()
+        has_length = bool(settings.minutes or settings.steps) or settings.epochs != TrainSettings.epochs
+        return Loop(run, objective, run.adopt(settings, has_length=has_length)).train()
 
 
 class Loop:
@@ -77,7 +78,7 @@ class Loop:
     def train(self, *, baseline: bool = False) -> Outcome:
         """With `baseline`, the scores before the first step are logged too."""
         at = self._at
-        with held_signals() as signals, _plain_memory_errors():
+        with held_signals() as signals:
             if not self._run.stored:
                 self._begin(baseline)
             interrupted = False
@@ -94,6 +95,8 @@ class Loop:
                     self._checkpoint()
             if at.best_step is None:  # so that an interrupted run leaves a model to try
                 self._team.by_leader(self._keep)
+            if baseline and at.finished:
+                self._team.by_leader(self._compare_with_baseline)
             reason = at.finished or "interrupted"
             self._run.tell(
                 self._event("end", reason=reason, best_step=at.best_step, scores=at.best_scores)
@@ -132,7 +135,7 @@ class Loop:
             at.ending = self._clock() - began
         if at.first_step_at > 30 * (self._settings.minutes or math.inf):
             self._run.note(
-                f"getting ready took {at.first_step_at:.0f} s, over half of the time; give more minutes",
+                f"getting ready took {at.first_step_at:.1f} s, over half of the time; give more minutes",
                 "warning",
             )
 
@@ -200,14 +203,31 @@ class Loop:
 
     def _scores(self) -> dict[str, float]:
         with self._learner.as_result():
-            scores = {name: float(value) for name, value in self._objective.validate().items()}
+            found = self._objective.validate()
+        require_type("validate's result", found, Mapping, 'scores by name, such as {"loss": 0.5}')
+        scores = {name: float(value) for name, value in found.items()}
         if scores and (name := self._settings.best_by) not in scores:
-            raise RegardError(f"train.best_by is {name!r}, but validation gives only {', '.join(scores)}")
+            raise RegardError(
+                f"train.best_by is {name!r}, but validation gives only {', '.join(scores)}; "
+                "name one of those, and resume"
+            )
         return scores
 
     def _merit(self, scores: Mapping[str, float]) -> tuple[float, float]:
         name = self._settings.best_by
         return -scores[name] if name == "loss" else scores[name], -scores.get("loss", 0)
+
+    def _compare_with_baseline(self) -> None:
+        name, best = self._settings.best_by, self._at.best_scores
+        for record in self._log.records():  # which outlasts resuming
+            if record.get("event") == "valid" and not record["step"]:
+                if self._merit(record["scores"]) > self._merit(best):
+                    self._run.note(
+                        f"the model validated better before training ({name} {record['scores'][name]:.4g}, "
+                        f"now {best[name]:.4g}); try more data, or a lower train.learning_rate",
+                        "warning",
+                    )
+                return
 
     def _keep(self) -> None:
         with self._learner.as_result():
@@ -259,13 +279,3 @@ class Loop:
     def _record(self, event: Event) -> None:
         self._team.by_leader(lambda: self._log.add(event))
         self._run.tell(event)
-
-
-@contextmanager
-def _plain_memory_errors() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-            raise MemoryError(str(error)) from error
-        raise

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from regard.errors import RegardError
 from regard.train.muon import Muon
 from regard.train.settings import TrainSettings
 
@@ -21,6 +22,9 @@ class Optimizer(Protocol):
 def optimizers_for(
     weights: Mapping[str, Tensor], hidden: Collection[str], settings: TrainSettings
 ) -> list[Optimizer]:
+    for name in hidden:
+        if name in weights and weights[name].dim() != 2:
+            raise RegardError(f"hidden_matrices names {name}, which is not a matrix; leave it out")
     for_muon = {name: w for name, w in weights.items() if name in hidden and settings.optimizer == "muon"}
     matrices = {name: w for name, w in weights.items() if name not in for_muon and w.dim() > 1}
     vectors = {name: w for name, w in weights.items() if w.dim() <= 1}

@@ -11,8 +11,10 @@ import torch
 
 from regard.errors import RegardError
 from regard.files import StrPath
+from regard.nn.models.failures import plain_memory_errors
 from regard.nn.models.loading import present_device
 from regard.spec.reading import brief
+from regard.tasks.options import require_type
 from regard.train.folder import RunFolder
 from regard.train.settings import TrainSettings
 from regard.train.state import Header, read_header
@@ -54,7 +56,9 @@ class Run:
             raise RegardError(f"a run's identity must be made of JSON values: {error}") from None
         self.facts |= named
         before = self.stored.facts if self.stored else {}
-        free = _FREE + (_FREE_AFTER_NAN if self.folder.diverged.exists() else ())
+        free: tuple[str, ...] = _FREE + (_FREE_AFTER_NAN if self.folder.diverged.exists() else ())
+        if self.stored and self.stored.position.best_step is None:  # it has chosen nothing yet
+            free += ("train.best_by",)
         changes = [
             f"{name} was {brief(json.dumps(before[name]), 60)} and is now {brief(json.dumps(value), 60)}"
             for name, value in named.items()
@@ -67,11 +71,13 @@ class Run:
                 "give the same data and settings, or start again with --overwrite"
             )
 
-    def adopt(self, settings: TrainSettings) -> TrainSettings:
+    def adopt(self, settings: TrainSettings, *, has_length: bool) -> TrainSettings:
         """Depend on the loop's settings. A resumed run that is given no length keeps the one it had."""
-        if self.stored and settings.minutes is None and settings.steps is None:
-            facts = self.stored.facts
-            settings = replace(settings, minutes=facts.get("train.minutes"), steps=facts.get("train.steps"))
+        if self.stored and not has_length:
+            lengths = {
+                key.removeprefix("train."): n for key, n in self.stored.facts.items() if key in LENGTHS
+            }
+            settings = replace(settings, **lengths)
         self.depend_on(asdict(settings), "train.")
         return settings
 
@@ -88,12 +94,14 @@ def open_run(
     started: float | None = None,
 ) -> Iterator[Run]:
     started = time.monotonic() if started is None else started
+    for name, flag in (("resume", resume), ("overwrite", overwrite)):
+        require_type(name, flag, bool, "True or False")
     if not (progress is None or callable(progress)):
         raise RegardError(f"progress must be a function, not {type(progress).__name__}")
     if (device := present_device(device)).type == "meta":
         raise RegardError("the device meta holds no weights to train; use cpu, cuda or mps")
     folder = RunFolder(place)
-    with using_threads(threads), join_team(device) as team, ExitStack() as held:
+    with plain_memory_errors(), using_threads(threads), join_team(device) as team, ExitStack() as held:
         team.by_leader(lambda: held.enter_context(folder.claimed(resume=resume, overwrite=overwrite)))
         stored = team.by_leader(
             lambda: read_header(folder.state) if resume and folder.state.exists() else None

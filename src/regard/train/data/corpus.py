@@ -39,7 +39,9 @@ class Corpus:
         check = Fields(self)
         paths = self.paths if isinstance(self.paths, list | tuple) else ()
         if len(paths) not in (1, 2) or not all(isinstance(path, str | os.PathLike) for path in paths):
-            raise check.invalid("paths", "two aligned files, or one TSV, CSV, JSON Lines or TMX file")
+            raise check.invalid(
+                "paths", "a tuple of two aligned files, or of one TSV, CSV, JSON Lines or TMX file"
+            )
         check.set("paths", tuple(map(Path, paths)))
         check.number("weight", 0.001, 1000)
 

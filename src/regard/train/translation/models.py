@@ -47,12 +47,15 @@ class ModelSettings:
     def __post_init__(self) -> None:
         check = Fields(self)
         check.choice("architecture", ("transformer", "lstm"))
-        for name in ("width", "heads", "feed_forward", "max_positions"):
+        for name in ("width", "heads", "feed_forward"):
             check.whole(name)
+        check.whole("max_positions", least=2)
         for name in ("encoder_layers", "decoder_layers"):
             check.whole(name, most=MAX_LAYERS)
         if self.architecture == "transformer" and self.width % self.heads:
             raise check.invalid("heads", f"a divisor of the width ({self.width})")
+        if self.positions == "rotary" and self.width // self.heads % 2:
+            raise check.invalid("heads", "such that each head's width is even, for rotary positions")
         self.config(vocab_size=1)
 
     def config(self, vocab_size: int) -> TransformerConfig | LSTMConfig:
@@ -62,7 +65,10 @@ class ModelSettings:
         own = {field.name for field in fields(LSTMConfig)}
         for field in fields(self):
             if field.name not in (*own, "architecture") and getattr(self, field.name) != field.default:
-                raise RegardError(f"{field.name} is a Transformer's setting, and the architecture is lstm")
+                raise RegardError(
+                    f"{field.name} is a Transformer's setting, and the architecture is lstm; "
+                    "start from --preset lstm, and leave it out"
+                )
         return LSTMConfig(vocab_size=vocab_size, **{k: v for k, v in asdict(self).items() if k in own})
 
     def _transformer(self, vocab_size: int) -> TransformerConfig:

@@ -19,7 +19,7 @@ from regard.train.data import Corpus, Prepared, prepare, texts_of
 from regard.train.extending import add_missing_characters
 from regard.train.loop import Loop, Outcome
 from regard.train.run import Progress, Run, open_run
-from regard.train.translation.initial import known_task, load_initial
+from regard.train.translation.initial import known_task, load_initial, require_apart
 from regard.train.translation.models import TranslationModel, new_model
 from regard.train.translation.objective import TranslationObjective
 from regard.train.translation.settings import Settings, choose_settings
@@ -64,6 +64,8 @@ def train_translation(
     chosen = choose_settings(preset, config, given, fine_tuning=init is not None)
     corpora = _weighted([*map(_corpus, data if isinstance(data, list) else [data])], chosen.mixture.weights)
     valid = None if valid is None else _corpus(valid)
+    if init is not None:
+        require_apart(init, out)
 
     with open_run(
         out,
@@ -75,7 +77,7 @@ def train_translation(
         started=started,
     ) as run:
         run.team.by_leader(run.folder.make_room_for_stored_model)
-        train = run.adopt(chosen.train)
+        train = run.adopt(chosen.train, has_length=chosen.has_length)
         run.depend_on({"--from": source, "--to": target, **chosen.facts()})
         torch.manual_seed(train.seed)
         setup = _Setup(run, chosen, corpora, valid, source, target)

@@ -23,6 +23,7 @@ from regard.train.settings import TrainSettings
 from regard.train.translation.models import DROPOUTS, ModelSettings
 
 PRESETS = ("tiny", "small", "base", "lstm")
+_SCORES = ("loss", "bleu", "chrf")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +92,7 @@ class Settings:
     teaching: Teaching
     generation: Generation
     chosen: Choices  # those that were not left to their defaults
+    has_length: bool  # whether one was given, besides the preset's
 
     def dropouts(self) -> dict[str, float]:
         """Those that replace an initial model's own."""
@@ -123,11 +125,8 @@ def choose_settings(
     if preset is not None and preset not in PRESETS:
         raise RegardError(f"the preset must be one of {', '.join(PRESETS)}, not {brief(repr(preset), 60)}")
     choices: Choices = {}
-    for layer in (
-        _read_preset("fine_tune" if fine_tuning else preset or PRESETS[0]),
-        {} if config is None else read_choices(config),
-        choices_of(given),
-    ):
+    own = {} if config is None else read_choices(config), choices_of(given)
+    for layer in (_read_preset("fine_tune" if fine_tuning else preset or PRESETS[0]), *own):
         require_known(layer, KEYS)
         if layer.keys() & LENGTHS:  # a length replaces an earlier layer's, whatever their units
             choices.pop("train.minutes", None)
@@ -137,7 +136,11 @@ def choose_settings(
         if fine_tuning and key in _FIXED_BY_INIT:
             raise value.refused(f"{key} cannot be set with --init, whose model has its shape and vocabulary")
     parts: dict[str, Any] = {part: build_section(*described, choices) for part, described in _PARTS.items()}
-    return Settings(**parts, chosen=choices)
+    if (name := parts["train"].best_by) not in _SCORES:  # the loop would notice only when it first validates
+        raise choices["train.best_by"].refused(
+            f"train.best_by must be one of {', '.join(_SCORES)}, not {brief(repr(name), 60)}"
+        )
+    return Settings(**parts, chosen=choices, has_length=any(layer.keys() & LENGTHS for layer in own))
 
 
 def _read_preset(name: str) -> Choices:
