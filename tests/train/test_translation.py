@@ -216,6 +216,23 @@ def test_fine_tuning_adds_characters_and_a_new_pair_and_resumes(tiny, tmp_path):
     assert any("š" in event.get("message", "") for event in events)
 
 
+def test_new_tokens_learn_at_a_rate_that_suits_large_embeddings(tiny, tmp_path):
+    pairs = [(source, target.replace("s", "š")) for source, target in digit_pairs(40)]
+    write_pairs(tmp_path / "train", pairs[:35])
+    write_pairs(tmp_path / "valid", pairs[35:])
+    model = nn.load(tiny("t5")[0])
+    model.embedding.weight.data *= 20 / model.embedding.weight.data.std()
+    model.save(tmp_path / "large")
+    for name, rate in (("before", 0), ("after", 1e-4)):
+        settings = {"train.learning_rate": rate, "train.warmup": 0}
+        translate_digits(tmp_path, tmp_path / name, settings, init=tmp_path / "large", steps=1)
+    before, after = nn.load(tmp_path / "before"), nn.load(tmp_path / "after")
+    moves = (after.embedding.weight - before.embedding.weight).detach().abs().amax(1)
+    (new,) = set(after.tokenizer.encode("eš")) - set(model.tokenizer.encode("e"))
+    assert moves[new] == pytest.approx(25 * 20 * 1e-4, rel=0.1)
+    assert moves[model.tokenizer.encode("eins")].max() < 2e-4
+
+
 def test_a_model_that_cannot_be_fine_tuned_is_named(digits, tmp_path):
     stack = nn.StackConfig(layers=1, heads=1, head_width=4, feed_forward=4)
     for message, stacks in (("lacks an encoder", {}), ("has no tokenizer", {"encoder": stack})):

@@ -13,8 +13,7 @@ from regard.nn.models.architectures import AnyModel
 from regard.spec.token_tables import TokenTable, open_table
 from regard.spec.tokenizer_portable import PortableTokenizer
 
-# Fine-tuning moves an embedding very little, so new tokens must differ from the start. This much of the
-# vocabulary's own spread sets them apart.
+# This much of the vocabulary's own spread sets new tokens apart from the start.
 _SPREAD = 0.5
 
 
@@ -43,6 +42,11 @@ def add_missing_characters(model: AnyModel, texts: Iterable[str]) -> list[str]:
     model.config = replace(model.config, vocab_size=size)
     model.tokenizer = PortableTokenizer(tokenizer.kind, table.files)
     return sorted(set(characters) & set("".join(new)))  # for Marian, some had an id already
+
+
+def token_ids(model: AnyModel) -> set[int]:
+    """Those that its tokenizer has."""
+    return set(open_table(PortableTokenizer.of(model.tokenizer)).ids.values())
 
 
 def _lacking(table: TokenTable, texts: Iterable[str]) -> list[str]:

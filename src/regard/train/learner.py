@@ -83,8 +83,9 @@ class Learner:
             if 0 < self._settings.clip < norm:
                 scale *= self._settings.clip / norm
             torch._foreach_mul_(list(gradients.values()), scale)
-            for optimizer in self._optimizers:
-                optimizer.step(gradients, factor)
+            with self._objective._updating():
+                for optimizer in self._optimizers:
+                    optimizer.step(gradients, factor)
             self._average.update(step + 1)
         return norm
 

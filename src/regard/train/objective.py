@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -74,6 +75,10 @@ class Objective(ABC, Generic[Part]):
             for name, weight in self.module.named_parameters()
             if weight.dim() == 2 and id(weight) not in tables and not _OUTER.search(name)
         ]
+
+    def _updating(self) -> AbstractContextManager[None]:
+        """The optimisers take their step inside it."""
+        return nullcontext()
 
     def save(self, folder: Path) -> None:
         """Keep the module's present weights as the run's result."""

@@ -1,7 +1,8 @@
 """Learning to translate, by teacher forcing."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 
 from torch import Tensor
@@ -10,6 +11,7 @@ from regard.nn.loss import vocabulary_loss
 from regard.train.data import Batch, Prepared
 from regard.train.dropout import RisingDropout
 from regard.train.folder import RunFolder
+from regard.train.hastening import NewTokens
 from regard.train.objective import Loss, Objective
 from regard.train.translation.models import TranslationModel, needs_short_rows, projection_of
 from regard.train.translation.rows import lay_out
@@ -21,7 +23,13 @@ _VALIDATION_TOKENS = 2000  # in a pass
 
 class TranslationObjective(Objective[Batch]):
     def __init__(
-        self, model: TranslationModel, data: Prepared, teaching: Teaching, seed: int, folder: RunFolder
+        self,
+        model: TranslationModel,
+        data: Prepared,
+        teaching: Teaching,
+        seed: int,
+        folder: RunFolder,
+        new_ids: Sequence[int] = (),
     ) -> None:
         super().__init__(model)
         assert model.generation is not None
@@ -29,6 +37,7 @@ class TranslationObjective(Objective[Batch]):
         self._start_token = model.generation.start_token
         self._batches = data.train.batches(teaching.batch_tokens, seed)
         self._dropout = RisingDropout(model, teaching.dropout_epochs)
+        self._new_tokens = NewTokens(model, new_ids)
         language = model.tasks[0].target
         assert language is not None
         self._examiner = Examiner(data.valid, data.valid_references, language, model.config.max_positions)
@@ -55,6 +64,9 @@ class TranslationObjective(Objective[Batch]):
             self._teaching.label_smoothing,
         )
         return Loss(smoothed, len(rows.labels), plain)
+
+    def _updating(self) -> AbstractContextManager[None]:
+        return self._new_tokens.hastened()
 
     def validate(self) -> Mapping[str, float]:
         losses = [self.loss(batch, {}) for batch in self._data.valid.in_order(_VALIDATION_TOKENS)]

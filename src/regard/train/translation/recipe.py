@@ -16,7 +16,7 @@ from regard.spec import GenerationSettings, Task, normalize_language
 from regard.spec.reading import brief
 from regard.tasks.options import require_type
 from regard.train.data import Corpus, Prepared, prepare, texts_of
-from regard.train.extending import add_missing_characters
+from regard.train.extending import add_missing_characters, token_ids
 from regard.train.loop import Loop, Outcome
 from regard.train.run import Progress, Run, open_run
 from regard.train.translation.initial import known_task, load_initial, require_apart
@@ -82,7 +82,9 @@ def train_translation(
         torch.manual_seed(train.seed)
         setup = _Setup(run, chosen, corpora, valid, source, target)
         model, prepared = setup.from_scratch() if init is None else setup.from_model(init)
-        objective = TranslationObjective(model, prepared, chosen.teaching, train.seed, run.folder)
+        objective = TranslationObjective(
+            model, prepared, chosen.teaching, train.seed, run.folder, setup.new_ids
+        )
         return Loop(run, objective, train).train(baseline=init is not None)
 
 
@@ -100,6 +102,7 @@ class _Setup:
     ) -> None:
         self._run, self._settings, self._corpora, self._valid = run, settings, corpora, valid
         self._source, self._target = source, target
+        self.new_ids: list[int] = []
 
     def from_scratch(self) -> tuple[TranslationModel, Prepared]:
         prefix = self._prefix("")
@@ -129,7 +132,9 @@ class _Setup:
         if not isinstance(model, Transformer):  # the others are our own, whose vocabularies have every byte
             return
         texts = texts_of(self._corpora, self._source, self._target, self._settings.data)
+        known = token_ids(model)
         if added := add_missing_characters(model, chain([prefix], texts)):
+            self.new_ids = sorted(token_ids(model) - known)
             self._run.note(
                 f"characters added to the vocabulary ({len(added):,}): {brief(' '.join(added), 80)}"
             )
