@@ -5,14 +5,13 @@
 
 #include "dropout.h"
 #include "scratch.h"
+#include "tasks.h"
 
 namespace regard {
 namespace {
 
 // Below this many multiplications in all, waking another thread costs more than it saves.
 constexpr double least_shared_work = 1 << 16;
-
-size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
 
 void* address(const Tensor& x, size_t batch, size_t head) {
   if (!x) return nullptr;
@@ -83,12 +82,6 @@ bool worth_sharing(const BatchAttention& all) {
          least_shared_work;
 }
 
-template <class Body>
-void for_each_task(const BatchAttention& all, Parallel& parallel, size_t tasks, const Body& body) {
-  if (worth_sharing(all)) return parallel.run(tasks, std::cref(body));
-  for (size_t task = 0; task < tasks; ++task) body(task);
-}
-
 // Zeros every `step`th block of rows from `first` on.
 void clear(const Tensor& x, size_t batch, size_t head, size_t block, size_t first, size_t step) {
   const Rows<float> all = rows<float>(x, batch, head);
@@ -106,7 +99,7 @@ void BatchAttention::forward(const Kernels& kernels, Parallel& parallel, const T
   const auto place = [&](size_t task) {
     return Place{task / panels / heads, task / panels % heads, task % panels};
   };
-  for_each_task(*this, parallel, tasks, [&](size_t task) {
+  run_tasks(parallel, worth_sharing(*this), tasks, [&](size_t task) {
     const auto [batch, head, panel] = place(task);
     Upcoming upcoming;
     add_panel(upcoming, out, place(task));
@@ -144,7 +137,7 @@ void BatchAttention::backward(const Kernels& kernels, Parallel& parallel, const 
       teams >= 8 * threads ? 1 : std::min({threads / std::gcd(teams, threads), panels, tiles});
 
   for (size_t round = 0; round < hands; ++round) {
-    for_each_task(*this, parallel, teams * hands, [&](size_t task) {
+    run_tasks(parallel, worth_sharing(*this), teams * hands, [&](size_t task) {
       const size_t team = task / hands, query_hand = task % hands, key_hand = (query_hand + round) % hands;
       for (size_t member = 0; member < team_batches * team_heads; ++member) {
         const size_t batch = team / teams_across * team_batches + member / team_heads;

@@ -9,14 +9,13 @@
 #include <vector>
 
 #include "scratch.h"
+#include "tasks.h"
 
 namespace regard {
 namespace {
 
 // Below this many values, handing rows to another core costs more than it saves.
 constexpr size_t values_per_task = 8192;
-
-size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
 
 // The volatile read keeps the value that was checked and the value that is used the same.
 size_t checked(const int32_t* index, size_t end, const char* name) {

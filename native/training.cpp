@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scratch.h"
+#include "tasks.h"
 
 namespace regard {
 namespace {
@@ -14,20 +15,12 @@ constexpr size_t task_columns = 512;
 // Below this many multiplications, or this many numbers along rows, another thread costs more than it saves.
 constexpr size_t least_shared_products = 1 << 20, least_shared_numbers = 1 << 15;
 
-size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
-
 Span part(size_t index, size_t size, size_t all) { return {index * size, std::min(all, (index + 1) * size)}; }
 
 template <class Body>
-void run(Parallel& parallel, bool shared, size_t tasks, const Body& body) {
-  if (shared) return parallel.run(tasks, std::cref(body));
-  for (size_t task = 0; task < tasks; ++task) body(task);
-}
-
-template <class Body>
 void for_rows(Parallel& parallel, size_t rows, size_t width, const Body& body) {
-  run(parallel, rows * width >= least_shared_numbers, ceil_div(rows, rows_a_task),
-      [&](size_t task) { body(part(task, rows_a_task, rows)); });
+  run_tasks(parallel, rows * width >= least_shared_numbers, ceil_div(rows, rows_a_task),
+            [&](size_t task) { body(part(task, rows_a_task, rows)); });
 }
 
 MatrixProduct one_of(const Products& all, size_t index) {
@@ -54,17 +47,17 @@ void Training::multiply(const Products& all, bool narrow) const {
   thread_local Scratch scratch;
   float* const packed = scratch.get<float>(all.count * packed_size);
 
-  run(parallel, all.count * packed_size >= least_shared_numbers, all.count * groups * blocks,
-      [&](size_t task) {
-        const size_t index = task / groups / blocks;
-        product.pack(one_of(all, index), part(task / blocks % groups, task_columns, columns),
-                     part(task % blocks, product_words, words), packed + index * packed_size);
-      });
+  run_tasks(parallel, all.count * packed_size >= least_shared_numbers, all.count * groups * blocks,
+            [&](size_t task) {
+              const size_t index = task / groups / blocks;
+              product.pack(one_of(all, index), part(task / blocks % groups, task_columns, columns),
+                           part(task % blocks, product_words, words), packed + index * packed_size);
+            });
 
   const bool shared = double(all.count * packed_size) * double(rows) >= least_shared_products;
   const size_t height = task_rows(rows, all.count * groups, shared ? parallel.threads() : 1);
   const size_t heights = ceil_div(rows, height);
-  run(parallel, shared, all.count * groups * heights, [&](size_t task) {
+  run_tasks(parallel, shared, all.count * groups * heights, [&](size_t task) {
     const size_t index = task / groups / heights;
     product.multiply(one_of(all, index), packed + index * packed_size, part(task % heights, height, rows),
                      part(task / heights % groups, task_columns, columns));
@@ -95,7 +88,7 @@ void Training::norm_backward(const NormGradients& gradients, size_t rows, float*
 
 void Training::cross_entropy(float* logits, const int64_t* targets, float smoothing, size_t rows,
                              size_t width, float* losses) const {
-  run(parallel, rows * width >= least_shared_numbers, rows, [&](size_t r) {
+  run_tasks(parallel, rows * width >= least_shared_numbers, rows, [&](size_t r) {
     // The bindings checked the targets, but another thread could have changed one since.
     const size_t target = std::min(size_t(targets[r]), width - 1);
     kernels.cross_entropy(logits + r * width, width, target, smoothing, losses + 2 * r);

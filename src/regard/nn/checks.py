@@ -7,6 +7,7 @@ from torch import Tensor
 
 from regard.errors import RegardError
 from regard.nn.core.autocast import autocast_type
+from regard.nn.core.lengths import outside, whole_numbers
 
 _CAST = (torch.float32, torch.bfloat16, torch.float16)
 
@@ -60,3 +61,16 @@ def require_like(name: str, x: Tensor, weight: Tensor) -> None:
     require_device(name, x, weight)
     if x.dtype != weight.dtype and not (x.dtype in _CAST and weight.dtype in _CAST and autocast_type(x)):
         raise RegardError(f"{name} must have the layer's type, {weight.dtype}, not {x.dtype}")
+
+
+def checked_tokens(name: str, tokens: Tensor, vocab_size: int, embedding: Tensor) -> Tensor:
+    """Ids [B,T] that a model can look up."""
+    if not isinstance(tokens, Tensor) or tokens.dim() != 2:
+        found = tuple(tokens.shape) if isinstance(tokens, Tensor) else type(tokens).__name__
+        raise RegardError(f"{name} must be a tensor of ids (batch, positions), not {found}")
+    if tokens.device != embedding.device:
+        raise RegardError(f"{name} is on {tokens.device}, but the model is on {embedding.device}")
+    tokens = whole_numbers(name, tokens)
+    if (token := outside(tokens, 0, vocab_size - 1)) is not None:
+        raise RegardError(f"{name} holds the id {token}, but ids run from 0 to {vocab_size - 1}")
+    return tokens

@@ -9,8 +9,8 @@ from torch.nn.functional import pad
 
 from regard.errors import RegardError
 from regard.nn.blocks import Norm, Projection, fill_normal
-from regard.nn.checks import require_device, require_like, require_states
-from regard.nn.core.lengths import Lengths, outside, whole_numbers
+from regard.nn.checks import checked_tokens, require_like, require_states
+from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
 from regard.nn.decoder_cell import AttentionDecoderCell
 from regard.nn.models.model import Model
@@ -103,14 +103,8 @@ class LSTMTranslator(Model[LSTMConfig]):
         self, names: tuple[str, str, str], tokens: Tensor, lengths: Lengths | None, packed: Lengths | None
     ) -> tuple[Tensor, Sequences]:
         """The embeddings [B·T,E] of `tokens`, and the sequences among them."""
-        name, last, most = names[0], self.config.vocab_size - 1, self.config.max_positions
-        if not isinstance(tokens, Tensor) or tokens.dim() != 2:
-            found = tuple(tokens.shape) if isinstance(tokens, Tensor) else type(tokens).__name__
-            raise RegardError(f"{name} must be a tensor of ids (batch, positions), not {found}")
-        require_device(name, tokens, self.embedding.weight)
-        tokens = whole_numbers(name, tokens)
-        if (token := outside(tokens, 0, last)) is not None:
-            raise RegardError(f"{name} holds the id {token}, but ids run from 0 to {last}")
+        name, most = names[0], self.config.max_positions
+        tokens = checked_tokens(name, tokens, self.config.vocab_size, self.embedding.weight)
         sequences = Sequences.of(tokens, names[1:], lengths, packed)
         if most is not None and (longest := sequences.longest) > most:
             raise RegardError(f"{name} has a sequence of {longest} positions, but the model takes {most}")

@@ -6,8 +6,8 @@ from torch import Tensor
 from regard.errors import RegardError
 from regard.nn.blocks import fill_normal
 from regard.nn.cache import KVCache
-from regard.nn.checks import require_like, require_paired, require_states
-from regard.nn.core.lengths import Lengths, outside, packed_lengths, padded_lengths, whole_numbers
+from regard.nn.checks import checked_tokens, require_like, require_paired, require_states
+from regard.nn.core.lengths import Lengths, outside, packed_lengths, padded_lengths
 from regard.nn.custom import AttentionFunction
 from regard.nn.lengths import longest_of
 from regard.nn.models.model import Model
@@ -125,17 +125,8 @@ class Transformer(Model):
         packed: Lengths | None,
         past: list[int],
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        name, device, most = names[0], self.embedding.weight.device, self.config.max_positions
-        if not isinstance(tokens, Tensor) or tokens.dim() != 2:
-            found = tuple(tokens.shape) if isinstance(tokens, Tensor) else type(tokens).__name__
-            raise RegardError(f"{name} must be a tensor of ids (batch, positions), not {found}")
-        if tokens.device != device:
-            raise RegardError(f"{name} is on {tokens.device}, but the model is on {device}")
-        tokens = whole_numbers(name, tokens)
-        if (token := outside(tokens, 0, self.config.vocab_size - 1)) is not None:
-            raise RegardError(
-                f"{name} holds the id {token}, but ids run from 0 to {self.config.vocab_size - 1}"
-            )
+        name, most = names[0], self.config.max_positions
+        tokens = checked_tokens(name, tokens, self.config.vocab_size, self.embedding.weight)
         if past and len(past) != len(tokens):
             raise RegardError(f"{name} has {len(tokens)} rows, but cache has {len(past)}")
         lengths, packed = _checked_lengths(names[1:], lengths, packed, tokens)
