@@ -5,6 +5,7 @@ from regard.spec.config import StackConfig, TransformerConfig
 from regard.spec.generation import GenerationSettings
 from regard.spec.hub import download
 from regard.spec.hub_client import DownloadProgress
+from regard.spec.language_configs import LSTMLanguageConfig, SHARNNConfig, TransformerXLConfig
 from regard.spec.languages import normalize_language
 from regard.spec.lstm_config import LSTMConfig
 from regard.spec.task import Task
@@ -16,10 +17,13 @@ __all__ = [
     "DownloadProgress",
     "GenerationSettings",
     "LSTMConfig",
+    "LSTMLanguageConfig",
+    "SHARNNConfig",
     "StackConfig",
     "Task",
     "Tokenizer",
     "TransformerConfig",
+    "TransformerXLConfig",
     "TranslationTask",
     "default_translation_model",
     "download",

@@ -7,8 +7,9 @@ A config is a frozen dataclass with an `architecture` name, a `kind`, `vocab_siz
 from typing import get_args
 
 from regard.spec.config import TransformerConfig
+from regard.spec.language_configs import LSTMLanguageConfig, SHARNNConfig, TransformerXLConfig
 from regard.spec.lstm_config import LSTMConfig
 
-ModelConfig = TransformerConfig | LSTMConfig
+ModelConfig = TransformerConfig | LSTMConfig | TransformerXLConfig | SHARNNConfig | LSTMLanguageConfig
 
 ARCHITECTURES: dict[str, type[ModelConfig]] = {kind.architecture: kind for kind in get_args(ModelConfig)}
