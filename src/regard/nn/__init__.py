@@ -14,17 +14,30 @@ from regard.nn.blocks import FeedForward, Norm, Residual
 from regard.nn.cache import KVCache
 from regard.nn.core import attention, attention_weights
 from regard.nn.decoder_cell import AttentionDecoderCell
+from regard.nn.models.language import LSTMLanguageModel
 from regard.nn.models.loading import load
 from regard.nn.models.lstm import LSTMTranslator
+from regard.nn.models.sha_rnn import SHARNN
 from regard.nn.models.transformer import Transformer
+from regard.nn.models.transformer_xl import TransformerXL
 from regard.nn.multi_head import MultiHeadAttention
 from regard.nn.positions import BucketPositions, LearnedPositions, RotaryPositions, SinusoidalPositions
 from regard.nn.recording import AttentionLayer, record_attention, without_heads
 from regard.nn.relative import RelativeAttention
 from regard.nn.single_head import SingleHeadAttention
-from regard.spec import GenerationSettings, LSTMConfig, StackConfig, Task, TransformerConfig
+from regard.spec import (
+    GenerationSettings,
+    LSTMConfig,
+    LSTMLanguageConfig,
+    SHARNNConfig,
+    StackConfig,
+    Task,
+    TransformerConfig,
+    TransformerXLConfig,
+)
 
 __all__ = [
+    "SHARNN",
     "AttentionDecoderCell",
     "AttentionLayer",
     "BucketPositions",
@@ -32,6 +45,8 @@ __all__ = [
     "GenerationSettings",
     "KVCache",
     "LSTMConfig",
+    "LSTMLanguageConfig",
+    "LSTMLanguageModel",
     "LSTMTranslator",
     "LearnedPositions",
     "MultiHeadAttention",
@@ -39,12 +54,15 @@ __all__ = [
     "RelativeAttention",
     "Residual",
     "RotaryPositions",
+    "SHARNNConfig",
     "SingleHeadAttention",
     "SinusoidalPositions",
     "StackConfig",
     "Task",
     "Transformer",
     "TransformerConfig",
+    "TransformerXL",
+    "TransformerXLConfig",
     "attention",
     "attention_weights",
     "compat",

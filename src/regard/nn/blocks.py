@@ -28,7 +28,22 @@ def fill_normal(weight: Tensor, deviation: float) -> None:
         torch.nn.init.normal_(weight, std=deviation)
 
 
-class Projection(torch.nn.Linear):
+class Linear(torch.nn.Linear):
+    """torch's, in our kernels where they suit."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+class SmallLinear(Linear):
+    """A linear layer that starts as SHA-RNN's do."""
+
+    def reset_parameters(self) -> None:
+        fill_normal(self.weight, 0.1 / self.in_features**0.5)
+        torch.nn.init.zeros_(self.bias)
+
+
+class Projection(Linear):
     """A linear layer that starts as Glorot's, which keeps the variance of both passes, times `gain`."""
 
     def __init__(self, inputs: int, outputs: int, bias: bool, gain: float = 1.0) -> None:
@@ -39,9 +54,6 @@ class Projection(torch.nn.Linear):
         torch.nn.init.xavier_uniform_(self.weight, self.gain)
         if self.bias is not None:
             torch.nn.init.zeros_(self.bias)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
 
 
 class FeedForward(torch.nn.Module):

@@ -107,6 +107,16 @@ class KVCache:
             self._pasts = {layer: past.rows(kept) for layer, past in self._pasts.items()}
             self._memories = {layer: memory.rows(kept) for layer, memory in self._memories.items()}
 
+    def _cut(self, lengths: list[int]) -> None:
+        """Forget all but the first lengths[i] positions of row i."""
+        self._pasts = {layer: replace(past, lengths=lengths) for layer, past in self._pasts.items()}
+
+    def _add_blank(self, rows: int) -> None:
+        """Add rows that have had no position, to a cache of self-attention alone."""
+        self._pasts = {
+            layer: Past(*_stacked(past, Past.blank(rows, past.keys))) for layer, past in self._pasts.items()
+        }
+
     def join(self, other: "KVCache") -> None:
         """Add the rows of another cache of the same model, after the present rows."""
         if not isinstance(other, KVCache):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from regard.errors import RegardError
+from regard.nn.blocks import Linear
 from regard.nn.checks import require_like, require_share, require_size, require_states
 from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
@@ -38,10 +39,10 @@ class AttentionDecoderCell(AttentionLayer):
         super().__init__(attention)
         self.width, self.value_width = width, value_width
         self.feed_forward = torch.nn.Sequential(
-            torch.nn.Linear(value_width + width, hidden),
+            Linear(value_width + width, hidden),
             torch.nn.ReLU(),
             torch.nn.Dropout(dropout),
-            torch.nn.Linear(hidden, width),
+            Linear(hidden, width),
         )
 
     def forward(

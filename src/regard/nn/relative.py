@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from regard.errors import RegardError
+from regard.nn.blocks import Linear
 from regard.nn.checks import (
     checked_head_width,
     require_like,
@@ -47,13 +48,13 @@ class RelativeAttention(AttentionLayer):
         require_share("dropout", dropout)
         super().__init__(attention)
         self.width, self.heads, self.head_width, self.dropout = width, heads, head_width, dropout
-        self.query = torch.nn.Linear(width, heads * head_width, bias=False)
-        self.key_value = torch.nn.Linear(width, 2 * heads * head_width, bias=False)
+        self.query = Linear(width, heads * head_width, bias=False)
+        self.key_value = Linear(width, 2 * heads * head_width, bias=False)
         self.sinusoids = SinusoidalPositions(width, interleaved=False)
-        self.position = torch.nn.Linear(width, heads * head_width, bias=False)  # W_r
-        self.output = torch.nn.Linear(heads * head_width, width, bias=False)
-        self.u = _shared_or_new("u", u, (heads, head_width))
-        self.v = _shared_or_new("v", v, (heads, head_width))
+        self.position = Linear(width, heads * head_width, bias=False)  # W_r
+        self.output = Linear(heads * head_width, width, bias=False)
+        self.u: torch.nn.Parameter | None = _shared_or_new("u", u, (heads, head_width))
+        self.v: torch.nn.Parameter | None = _shared_or_new("v", v, (heads, head_width))
 
     def forward(
         self,
@@ -65,6 +66,8 @@ class RelativeAttention(AttentionLayer):
         window: int | None = None,
         key_lengths: Lengths | None = None,
         clamp_len: int | None = None,
+        u: Tensor | None = None,
+        v: Tensor | None = None,
     ) -> Tensor:
         """x [B,T,E] -> [B,T,E]. The masks are `nn.attention`'s, over the memory followed by x.
 
@@ -73,26 +76,28 @@ class RelativeAttention(AttentionLayer):
             window: A query sees only this many keys, its own included. The paper's `same_length` is
                 `window=mem_len`.
             clamp_len: Greater distances count as this one.
+            u, v: [H,D], in place of the layer's. A model that holds them sets those to None.
         """
         require_states("x", x, self.width)
-        require_like("x", x, self.u)
+        require_like("x", x, self.query.weight)
+        u, v = self._given_or_own("u", u, self.u), self._given_or_own("v", v, self.v)
         if clamp_len is not None:
             require_size("clamp_len", clamp_len)
         context = x
         if memory is not None:
             require_states("memory", memory, self.width)
-            require_like("memory", memory, self.u)
+            require_like("memory", memory, self.query.weight)
             require_paired("memory", memory, "x", x)
             context = torch.cat([memory, x], dim=1)
 
         q = self._split(self.query(x))
         keys, values = map(self._split, self.key_value(context).chunk(2, dim=-1))
-        by_distance = self._distance_scores(q + self.v[:, None], context.shape[1], clamp_len)
+        by_distance = self._distance_scores(q + v[:, None], context.shape[1], clamp_len)
         if bias is not None:
             checked_mask(q, keys, None, bias, True, None, None, None, None)  # adding would hide its faults
             by_distance = by_distance + bias
         heads = self.attend(
-            q + self.u[:, None],
+            q + u[:, None],
             keys,
             values,
             allow=allow,
@@ -109,9 +114,16 @@ class RelativeAttention(AttentionLayer):
         """q_i·r / √D for every key, [B,H,T,S]. Where the key is after the query it holds rubbish."""
         distances = torch.arange(keys, -1, -1, device=q.device)
         distances = distances if clamp_len is None else distances.clamp(max=min(clamp_len, keys))
-        waves = self.sinusoids(self.u.new_zeros(1, keys + 1, self.width), distances)[0]
+        waves = self.sinusoids(self.query.weight.new_zeros(1, keys + 1, self.width), distances)[0]
         r = self.position(waves).unflatten(1, (self.heads, self.head_width)) / self.head_width**0.5
         return _shifted(torch.einsum("bhtd,shd->bhts", q, r))
+
+    def _given_or_own(self, name: str, given: Tensor | None, own: Tensor | None) -> Tensor:
+        x, shape = own if given is None else given, (self.heads, self.head_width)
+        if not isinstance(x, Tensor) or x.shape != shape:
+            raise RegardError(f"{name} must be a tensor of shape (heads, head width) = {shape}")
+        require_like(name, x, self.query.weight)
+        return x
 
     def _split(self, x: Tensor) -> Tensor:
         """[B,T,H·D] -> [B,H,T,D]."""

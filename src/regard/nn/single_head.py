@@ -2,13 +2,14 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import dropout
 
 from regard.errors import RegardError
+from regard.nn.blocks import Norm, SmallLinear
 from regard.nn.checks import require_like, require_paired, require_share, require_size, require_states
 from regard.nn.core.arguments import checked_causal
 from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
+from regard.nn.operations import add_dropped
 from regard.nn.recording import AttentionLayer
 
 
@@ -26,15 +27,12 @@ class SingleHeadAttention(AttentionLayer):
         require_share("dropout", dropout)
         super().__init__(attention)
         self.width, self.dropout = width, dropout
-        self.query = torch.nn.Linear(width, width)
-        self.query_norm = torch.nn.LayerNorm(width, eps=1e-12)
+        self.query = SmallLinear(width, width)
+        self.query_norm = Norm(width, eps=1e-12)
         self.query_gate = torch.nn.Parameter(torch.zeros(width))  # a
         self.key_gate = torch.nn.Parameter(torch.zeros(width))  # c
         self.value_gate = torch.nn.Parameter(torch.zeros(width))  # z
-        self.value_gate_map = torch.nn.Linear(width, 2 * width)
-        for linear in (self.query, self.value_gate_map):
-            torch.nn.init.normal_(linear.weight, std=0.1 / width**0.5)
-            torch.nn.init.zeros_(linear.bias)
+        self.value_gate_map = SmallLinear(width, 2 * width)
 
     def gates(self) -> tuple[Tensor, Tensor]:
         """σ(a) * σ(c) and g, each [E]. No input changes them, so they are all that inference needs."""
@@ -68,8 +66,8 @@ class SingleHeadAttention(AttentionLayer):
         share = self.dropout if self.training else 0.0
         # q·(σ(c) * M) = (σ(c) * q)·M, and g comes out of the weighted sum, so the memory is read as it is.
         score_gate, value_gate = self.gates()
-        q = dropout(score_gate * self.query_norm(self.query(x)), share)
-        k, v = memory, dropout(memory, share)
+        q = add_dropped(score_gate * self.query_norm(self.query(x)), share)
+        k, v = memory, add_dropped(memory, share)
         context = self.attend(
             q[:, None],
             k[:, None],

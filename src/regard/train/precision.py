@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from regard.nn import Transformer
+from regard.nn.models.model import Model
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -19,7 +19,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def narrowed(module: torch.nn.Module, device: torch.device) -> AbstractContextManager[object]:
     """Inside the block the module multiplies in bfloat16. Its weights do not change there."""
-    if device.type == "cpu" and isinstance(module, Transformer):
+    if device.type == "cpu" and isinstance(module, Model):
         return narrow_products()
     return torch.autocast(device.type, torch.bfloat16)
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from regard.nn.models.decoding import Decoding, LSTMDecoding, TransformerDecoding
+from regard.nn.models.decoding import Decoding, LSTMDecoding, MemoryDecoding, transformer_decoding
+from regard.nn.models.language import LSTMLanguageModel
 from regard.nn.models.lstm import LSTMTranslator
+from regard.nn.models.sha_rnn import SHARNN
 from regard.nn.models.transformer import Transformer
-from regard.spec import LSTMConfig, TransformerConfig
+from regard.nn.models.transformer_xl import TransformerXL
+from regard.spec import LSTMConfig, LSTMLanguageConfig, SHARNNConfig, TransformerConfig, TransformerXLConfig
 from regard.spec.architectures import ModelConfig
 
-AnyModel = Transformer | LSTMTranslator
+AnyModel = Transformer | LSTMTranslator | TransformerXL | SHARNN | LSTMLanguageModel
 
 
 class Architecture(NamedTuple):
@@ -18,6 +21,9 @@ class Architecture(NamedTuple):
 
 
 ARCHITECTURES: dict[type[ModelConfig], Architecture] = {
-    TransformerConfig: Architecture(Transformer, TransformerDecoding),
+    TransformerConfig: Architecture(Transformer, transformer_decoding),
     LSTMConfig: Architecture(LSTMTranslator, LSTMDecoding),
+    TransformerXLConfig: Architecture(TransformerXL, MemoryDecoding),
+    SHARNNConfig: Architecture(SHARNN, MemoryDecoding),
+    LSTMLanguageConfig: Architecture(LSTMLanguageModel, MemoryDecoding),
 }

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -12,39 +13,65 @@ from torch import Tensor
 
 from regard.errors import RegardError
 from regard.nn.models.architectures import ARCHITECTURES, AnyModel
+from regard.nn.models.decoding import LanguageDecoding
 from regard.nn.models.failures import plain_memory_errors
 from regard.nn.models.loading import with_weights
-from regard.nn.recording import record_attention
+from regard.nn.recording import AttentionLayer, record_attention
 from regard.protocol import NO_TOKEN, Floats, Ids, Rows, Step
-from regard.spec import Checkpoint
+from regard.spec import Checkpoint, SHARNNConfig, TransformerXLConfig
 
 # Recording hears every call of a layer, so the decoders of one model take turns.
 _TURNS: WeakKeyDictionary[AnyModel, threading.Lock] = WeakKeyDictionary()
 
+# So many tokens of a row are read at once, and the logits of so many exist at once.
+_SEGMENT = 256
+
 
 class TorchDecoder:
-    """A `regard.protocol.Decoder` for an encoder-decoder in eval mode. Many can share one model.
+    """A `regard.protocol.Decoder` for a model in eval mode, and without an encoder a `LanguageDecoder`.
 
-    Unlike the engine's, a row's results depend on the other rows in their last bits.
+    Many can share one model. Unlike the engine's, a row's results depend on the others in their last bits.
     """
 
     def __init__(self, model: AnyModel, name: str = "the model") -> None:
-        if model.config.kind != "encoder-decoder" or model.training:
-            raise RegardError(f"{name}: search needs an encoder-decoder in eval mode")
+        if model.config.kind == "encoder-only" or model.training:
+            raise RegardError(f"{name}: search needs a model with a decoder, in eval mode")
         self._model, self._name, self._device = model, name, model.embedding.weight.device
         self._turn = _TURNS.setdefault(model, threading.Lock())
         self._decoding = ARCHITECTURES[type(model.config)].decoding(model)
         self._source_lengths: Rows = np.empty(0, np.intp)
 
     def join(self, sources: Sequence[Sequence[int]]) -> None:
-        lengths = [len(source) for source in sources]
-        padded = np.zeros((len(sources), max(lengths, default=0)), np.int32)
-        for row, source in zip(padded, sources, strict=True):
-            row[: len(source)] = source
+        self._require_known("sources", sources)
         with self._running():
-            memory = self._model.encode(self._tensor(padded), lengths=lengths)
-            self._decoding.join(memory, lengths)
-        self._source_lengths = np.append(self._source_lengths, np.array(lengths, np.intp))
+            self._decoding.join(sources)
+        self._source_lengths = np.append(self._source_lengths, np.array(list(map(len, sources)), np.intp))
+        if isinstance(self._decoding, LanguageDecoding):
+            self.read([*[()] * (len(self._source_lengths) - len(sources)), *sources])
+
+    def read(self, tokens: Sequence[Sequence[int]]) -> None:
+        with self._running():
+            for _ in self._reading(tokens):
+                pass
+
+    def score(self, tokens: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[Floats]:
+        if list(map(len, tokens)) != list(map(len, targets)):
+            raise RegardError("targets must have one id for each of the tokens")
+        self._require_known("targets", targets)
+        scores = [np.empty(len(row), np.float32) for row in targets]
+        with self._running():
+            for row, first, states in self._reading(tokens):
+                logits, part = self._logits(states), slice(first, first + len(states))
+                chosen = logits.gather(1, self._tensor(np.array(targets[row][part]))[:, None])
+                scores[row][part] = _array(chosen[:, 0] - logits.logsumexp(1))
+        return scores
+
+    def rewind(self, lengths: Sequence[int]) -> bool:
+        now = self._language().lengths
+        if len(lengths) != len(now) or not all(0 <= n <= most for n, most in zip(lengths, now, strict=True)):
+            raise RegardError(f"lengths must be at most those of the rows, {now}, not {list(lengths)}")
+        with self._running():
+            return self._language().rewind([int(length) for length in lengths])
 
     def keep(self, rows: Rows) -> None:
         with self._running():
@@ -62,12 +89,10 @@ class TorchDecoder:
         logits: bool = False,
         attention: bool = False,
     ) -> Step:
-        model = self._model
+        attends = attention and any(isinstance(part, AttentionLayer) for part in self._model.modules())
         with self._running(), ExitStack() as recording:
-            recorded = recording.enter_context(record_attention(model)) if attention else {}
-            all_logits = model.logits(self._decoding.step(self._tensor(tokens))).float()
-            if not all_logits.amax(1).isfinite().all():
-                raise RegardError(f"{self._name}: the model's numbers overflow, so its weights are damaged")
+            recorded = recording.enter_context(record_attention(self._model)) if attends else {}
+            all_logits = self._logits(self._decoding.step(self._tensor(tokens)))
             allowed = all_logits if banned is None else _without(all_logits, self._tensor(banned))
             # If every token is banned, each must still score -inf.
             normalizers = (allowed if renormalize else all_logits).logsumexp(1, True).nan_to_num(neginf=0)
@@ -82,9 +107,35 @@ class TorchDecoder:
                 best_logits - _array(normalizers),
                 named_scores,
                 _array(all_logits) if logits else None,
-                _newest(recorded, "self_attention", None) if attention else None,
+                self._decoding.aligned(_newest(recorded, "self_attention", None)) if attention else None,
                 _newest(recorded, "cross_attention", self._source_lengths.max()) if attention else None,
             )
+
+    def _language(self) -> LanguageDecoding:
+        if not isinstance(self._decoding, LanguageDecoding):
+            raise RegardError(f"{self._name}: only a model without an encoder can read, score and rewind")
+        return self._decoding
+
+    def _reading(self, tokens: Sequence[Sequence[int]]) -> Iterator[tuple[int, int, Tensor]]:
+        """Append the tokens. Yields a row, a place in its tokens, and the hidden states [T,E] from there."""
+        decoding = self._language()
+        if len(tokens) != len(decoding.lengths):
+            raise RegardError(f"tokens has {len(tokens)} rows, but the decoder has {len(decoding.lengths)}")
+        self._require_known("tokens", tokens)
+        for first in range(0, max(map(len, tokens), default=0), _SEGMENT):
+            states = decoding.read([row[first : first + _SEGMENT] for row in tokens])
+            yield from ((row, first, own) for row, own in enumerate(states) if len(own))
+
+    def _require_known(self, name: str, rows: Sequence[Sequence[int]]) -> None:
+        size = self._model.config.vocab_size
+        if not all(0 <= min(row) <= max(row) < size for row in rows if len(row)):
+            raise RegardError(f"{name} must be ids from 0 to {size - 1}")
+
+    def _logits(self, states: Tensor) -> Tensor:
+        logits = self._model.logits(states).float()
+        if not logits.amax(1).isfinite().all():
+            raise RegardError(f"{self._name}: the model's numbers overflow, so its weights are damaged")
+        return logits
 
     def _tensor(self, ids: Ids) -> Tensor:
         return torch.tensor(ids, dtype=torch.long, device=self._device)
@@ -96,13 +147,19 @@ class TorchDecoder:
 
 
 def load_decoders(
-    checkpoint: Checkpoint, device: str, bfloat16: bool, threads: int | None
+    checkpoint: Checkpoint, device: str, bfloat16: bool, threads: int | None, memory: int | None = None
 ) -> Callable[[], TorchDecoder]:
-    """Load the model once, and give what makes a decoder of it."""
+    """Load the model once, and give what makes a decoder of it. `memory` replaces the config's."""
+    config = checkpoint.config
+    if memory is not None:
+        if not isinstance(config, TransformerXLConfig | SHARNNConfig):
+            raise RegardError(f"{checkpoint.name}: only Transformer-XL and SHA-RNN have a memory to size")
+        config = replace(config, memory=memory)
     if threads is not None:
         torch.set_num_threads(threads)
+    dtype = torch.bfloat16 if bfloat16 else torch.float32
     with plain_memory_errors():
-        model = with_weights(checkpoint, torch.device(device), torch.bfloat16 if bfloat16 else torch.float32)
+        model = with_weights(checkpoint, torch.device(device), dtype, config=config)
     return partial(TorchDecoder, model, checkpoint.name)
 
 

@@ -9,6 +9,7 @@ from regard.files import StrPath
 from regard.nn.custom import AttentionFunction
 from regard.nn.models.architectures import ARCHITECTURES, AnyModel
 from regard.spec import Checkpoint, open_checkpoint
+from regard.spec.architectures import ModelConfig
 
 
 def load(
@@ -33,10 +34,13 @@ def with_weights(
     device: torch.device,
     dtype: torch.dtype,
     attention: AttentionFunction | None = None,
+    config: ModelConfig | None = None,
 ) -> AnyModel:
+    """`config` replaces the checkpoint's, and has the same weights."""
+    config = config or checkpoint.config
     with torch.device("meta"):  # where weights take no memory and no time, and draw no random number
-        model = ARCHITECTURES[type(checkpoint.config)].model(checkpoint.config, attention=attention)
-    names = checkpoint.config.weight_shapes()
+        model = ARCHITECTURES[type(config)].model(config, attention=attention)
+    names = config.weight_shapes()
     weights = {name: torch.from_numpy(checkpoint.read(name)).to(device, dtype) for name in names}
     # An attention function that is a module keeps its own weights.
     model.load_state_dict(weights, assign=True, strict=not isinstance(attention, torch.nn.Module))

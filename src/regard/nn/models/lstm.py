@@ -8,15 +8,16 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from regard.errors import RegardError
-from regard.nn.blocks import Norm, Projection, fill_normal
+from regard.nn.blocks import Norm, Projection
 from regard.nn.checks import checked_tokens, require_like, require_states
 from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
 from regard.nn.decoder_cell import AttentionDecoderCell
-from regard.nn.models.model import Model
+from regard.nn.models.model import Model, require_config
 from regard.nn.models.recurrence import LSTM
 from regard.nn.models.sequences import Sequences
-from regard.nn.operations import add_dropped, linear
+from regard.nn.models.vocabulary import Embedding, Output
+from regard.nn.operations import add_dropped
 from regard.spec import LSTMConfig
 
 
@@ -27,14 +28,14 @@ class LSTMTranslator(Model[LSTMConfig]):
     """
 
     def __init__(self, config: LSTMConfig, *, attention: AttentionFunction | None = None) -> None:
-        if not isinstance(config, LSTMConfig):
-            raise RegardError(f"config must be an LSTMConfig, not {type(config).__name__}")
+        require_config(config, LSTMConfig)
         super().__init__(config)
         self.dropout = config.dropout
-        self.embedding = torch.nn.Embedding(config.vocab_size, config.width, _weight=_token_matrix(config))
+        deviation = config.width**-0.5  # untrained, it gives logits with a deviation near 1
+        self.embedding = Embedding(config, deviation, config.width**0.5)
         self.encoder = _Encoder(config)
         self.decoder = _Decoder(config, attention)
-        self.output = _Output(config)
+        self.output = Output(config, deviation)
 
     def forward(
         self,
@@ -76,14 +77,6 @@ class LSTMTranslator(Model[LSTMConfig]):
         sources = Sequences.of(memory, ("memory_lengths", "memory_packed"), memory_lengths, memory_packed)
         return self._decoded(("tokens", "lengths", "packed"), tokens, lengths, packed, memory, sources)
 
-    def logits(self, states: Tensor) -> Tensor:
-        """The vocabulary projection of hidden states [...,E]."""
-        if not isinstance(states, Tensor) or states.shape[-1:] != (self.config.width,):
-            raise RegardError(f"states must be a tensor whose last dimension is {self.config.width}")
-        require_like("states", states, self.embedding.weight)
-        weight = self.embedding.weight if self.output.weight is None else self.output.weight
-        return linear(states, weight, self.output.bias)
-
     def _decoded(
         self,
         names: tuple[str, str, str],
@@ -111,8 +104,7 @@ class LSTMTranslator(Model[LSTMConfig]):
         return self._embedded(tokens.flatten()), sequences
 
     def _embedded(self, tokens: Tensor) -> Tensor:
-        scaled = self.embedding(tokens) * self.config.width**0.5
-        return add_dropped(scaled, self.dropout if self.training else 0)
+        return add_dropped(self.embedding(tokens), self.dropout if self.training else 0)
 
     def _start(self, memory: Tensor, lengths: list[int]) -> "LSTMState":
         """Rows that have their memory, and no token yet."""
@@ -223,22 +215,6 @@ class _Decoder(torch.nn.Module):
         found = self.cross_attention(hidden + previous, keys, values, previous, key_lengths=lengths)
         output: Tensor = self.norm(add_dropped(found, self.dropout if self.training else 0, hidden)[None])
         return output.squeeze(0)
-
-
-class _Output(torch.nn.Module):
-    """The weights of the vocabulary projection, which has a matrix of its own only if it is not tied."""
-
-    def __init__(self, config: LSTMConfig) -> None:
-        super().__init__()
-        self.weight = None if config.tied_output else torch.nn.Parameter(_token_matrix(config))
-        self.bias = torch.nn.Parameter(torch.zeros(config.vocab_size)) if config.output_bias else None
-
-
-def _token_matrix(config: LSTMConfig) -> Tensor:
-    """Untrained, it gives logits with a deviation near 1."""
-    weight = torch.empty(config.vocab_size, config.width)
-    fill_normal(weight, config.width**-0.5)
-    return weight
 
 
 def _lstms(layers: int, inputs: int, width: int) -> torch.nn.ModuleList:

@@ -12,7 +12,9 @@ from typing_extensions import TypeVar  # torch needs it too
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.nn import core
+from regard.nn.checks import require_like
 from regard.nn.models.failures import write_tensors
+from regard.nn.models.vocabulary import Embedding, Output
 from regard.nn.recording import AttentionLayer
 from regard.spec import GenerationSettings, Task, Tokenizer, TransformerConfig
 from regard.spec.architectures import ModelConfig
@@ -30,6 +32,9 @@ class Model(torch.nn.Module, Generic[Config]):
     `tokenizer`, `generation` and `tasks` are saved with the model, and a new one has none.
     """
 
+    embedding: Embedding
+    output: Output
+
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.config = config
@@ -45,6 +50,14 @@ class Model(torch.nn.Module, Generic[Config]):
     @tokenizer.setter
     def tokenizer(self, tokenizer: Any) -> None:
         self._tokenizer = None if tokenizer is None else PortableTokenizer.of(tokenizer)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """The vocabulary projection of hidden states [...,E]."""
+        if not isinstance(states, Tensor) or states.shape[-1:] != (self.config.width,):
+            raise RegardError(f"states must be a tensor whose last dimension is {self.config.width}")
+        require_like("states", states, self.embedding.weight)
+        logits: Tensor = self.output(states, self.embedding.weight)
+        return logits
 
     def save(self, folder: StrPath) -> None:
         """Store the model for `nn.load` and the engine. It replaces one that is there; other files stay."""
@@ -71,6 +84,12 @@ class Model(torch.nn.Module, Generic[Config]):
                 raise RegardError(f"the model cannot be saved: its {name} holds values that are not finite")
             weights[name] = weight.contiguous()
         return _unshared(weights)
+
+
+def require_config(config: object, kind: type) -> None:
+    if not isinstance(config, kind):
+        article = "an" if kind.__name__.startswith(("LSTM", "SHA")) else "a"
+        raise RegardError(f"config must be {article} {kind.__name__}, not {type(config).__name__}")
 
 
 def _unshared(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -37,6 +37,14 @@ class LSTM(torch.nn.Module):
             results.append(hidden)
         return schedule.scatter(torch.cat(results), len(x))
 
+    def continued(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The results for whole rows x [B,T,inputs], then the last hidden state and cell [B,width]."""
+        results = [x.new_zeros(len(x), 0, self.width)]
+        for gates in self.input(x).unbind(1):
+            hidden, cell = self._advance(gates + self.recurrent(hidden), cell)
+            results.append(hidden[:, None])
+        return torch.cat(results, 1), hidden, cell
+
     def step(self, x: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         """The next hidden state and cell [B,width], after x [B,inputs]. `forward` is this, made quicker."""
         return self._advance(self.input(x) + self.recurrent(hidden), cell)

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from regard.errors import RegardError
-from regard.nn.blocks import fill_normal
 from regard.nn.cache import KVCache
 from regard.nn.checks import checked_tokens, require_like, require_paired, require_states
 from regard.nn.core.lengths import Lengths, outside, packed_lengths, padded_lengths
@@ -12,6 +11,7 @@ from regard.nn.custom import AttentionFunction
 from regard.nn.lengths import longest_of
 from regard.nn.models.model import Model
 from regard.nn.models.stack import Layer, Options, Stack
+from regard.nn.models.vocabulary import Embedding, Output
 from regard.spec import TransformerConfig
 
 
@@ -32,10 +32,10 @@ class Transformer(Model):
         # Untrained, the logits have a deviation near 1, and so has an input that shares no matrix with them.
         output_deviation = config.width**-0.5 / config.output_scale
         deviation = output_deviation if config.tied_output else 1 / config.embedding_scale
-        self.embedding = _Embedding(config.vocab_size, config.width, deviation)
+        self.embedding = Embedding(config, deviation, config.embedding_scale)
         self.encoder = Stack(config, "encoder", attention) if config.encoder else None
         self.decoder = Stack(config, "decoder", attention) if config.decoder else None
-        self.output = _Output(config, output_deviation)
+        self.output = Output(config, output_deviation, config.output_scale)
 
     def forward(
         self,
@@ -67,9 +67,9 @@ class Transformer(Model):
         )
         require_paired("target", target, "tokens", source)
         _require_packed_alike("target_packed", target_packed, "packed", packed)
-        memory = self.encoder(self._embedded(source), lengths, packed)
+        memory = self.encoder(self.embedding(source), lengths, packed)
         cross = {"memory": memory, "key_lengths": lengths, "packed": target_packed, "packed_keys": packed}
-        return self.logits(self.decoder(self._embedded(target), target_lengths, target_packed, None, cross))
+        return self.logits(self.decoder(self.embedding(target), target_lengths, target_packed, None, cross))
 
     def encode(
         self, tokens: Tensor, *, lengths: Lengths | None = None, packed: Lengths | None = None
@@ -78,7 +78,7 @@ class Transformer(Model):
         if self.encoder is None:
             raise RegardError("this model has no encoder; use decode")
         tokens, lengths, packed = self._checked(("tokens", "lengths", "packed"), tokens, lengths, packed, [])
-        states: Tensor = self.encoder(self._embedded(tokens), lengths, packed)
+        states: Tensor = self.encoder(self.embedding(tokens), lengths, packed)
         return states
 
     def decode(
@@ -103,19 +103,8 @@ class Transformer(Model):
             ("tokens", "lengths", "packed"), tokens, lengths, packed, past
         )
         cross = self._cross(tokens, packed, memory, memory_lengths, memory_packed, cache)
-        states: Tensor = self.decoder(self._embedded(tokens), lengths, packed, cache, cross)
+        states: Tensor = self.decoder(self.embedding(tokens), lengths, packed, cache, cross)
         return states
-
-    def logits(self, states: Tensor) -> Tensor:
-        """The vocabulary projection of hidden states [...,E]."""
-        if not isinstance(states, Tensor) or states.shape[-1:] != (self.config.width,):
-            raise RegardError(f"states must be a tensor whose last dimension is {self.config.width}")
-        require_like("states", states, self.embedding.weight)
-        logits: Tensor = self.output(_scaled(states, self.config.output_scale), self.embedding.weight)
-        return logits
-
-    def _embedded(self, tokens: Tensor) -> Tensor:
-        return _scaled(self.embedding(tokens), self.config.embedding_scale)
 
     def _checked(
         self,
@@ -183,41 +172,6 @@ class Transformer(Model):
             assert isinstance(layer, Layer)
             layer.cross_attention._remember(memory, lengths, cache)
         return cache
-
-
-class _Embedding(torch.nn.Embedding):
-    def __init__(self, vocab_size: int, width: int, deviation: float) -> None:
-        self.deviation = deviation
-        super().__init__(vocab_size, width)
-
-    def reset_parameters(self) -> None:
-        fill_normal(self.weight, self.deviation)
-
-
-class _Output(torch.nn.Module):
-    """The vocabulary projection, which has a matrix of its own only if it is not tied."""
-
-    def __init__(self, config: TransformerConfig, deviation: float) -> None:
-        super().__init__()
-        self.deviation, size = deviation, config.vocab_size
-        self.weight = None if config.tied_output else torch.nn.Parameter(torch.empty(size, config.width))
-        self.bias = torch.nn.Parameter(torch.empty(size)) if config.output_bias else None
-        self.reset_parameters()
-
-    def reset_parameters(self) -> None:
-        if self.weight is not None:
-            fill_normal(self.weight, self.deviation)
-        if self.bias is not None:
-            torch.nn.init.zeros_(self.bias)
-
-    def forward(self, states: Tensor, embedding: Tensor) -> Tensor:
-        return torch.nn.functional.linear(
-            states, embedding if self.weight is None else self.weight, self.bias
-        )
-
-
-def _scaled(x: Tensor, scale: float) -> Tensor:
-    return x if scale == 1 else x * scale
 
 
 def _checked_lengths(
