@@ -13,7 +13,14 @@ import tokenizers
 import torch
 import transformers
 
-FAMILIES = ("t5", "flan", "bart", "marian")
+FAMILIES = ("t5", "flan", "bart", "marian")  # the encoder-decoders
+LANGUAGE_FAMILIES = ("gpt2", "llama")
+
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{% for message in messages %}"
+    "{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}"
+    "{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+)
 
 CORPUS = [
     "The old bridge over the river was closed on Monday, and nobody in the town knew why.",
@@ -97,13 +104,16 @@ _BART_SIZES = {
 }
 
 
-def _bart(folder, overrides):
-    pairs = tokenizers.ByteLevelBPETokenizer()
-    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+def _trained(pairs, size, specials):
     # Training in parallel would make every later fork print a warning.
     with mock.patch.dict(os.environ, TOKENIZERS_PARALLELISM="false"):
-        pairs.train_from_iterator(CORPUS, 391, min_frequency=1, show_progress=False, special_tokens=specials)
-    pairs.save_model(str(folder))
+        pairs.train_from_iterator(CORPUS, size, min_frequency=1, show_progress=False, special_tokens=specials)
+    return pairs
+
+
+def _bart(folder, overrides):
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    _trained(tokenizers.ByteLevelBPETokenizer(), 391, specials).save_model(str(folder))
     tokenizer = transformers.BartTokenizer.from_pretrained(folder)
     tokenizer.save_pretrained(folder)
     config = transformers.BartConfig(**_BART_SIZES | {"vocab_size": len(tokenizer)} | overrides)
@@ -136,7 +146,41 @@ def _marian(folder, overrides):
     return model
 
 
-_BUILDERS = {"t5": _t5, "flan": _flan, "bart": _bart, "marian": _marian}
+def _gpt2(folder, overrides):
+    _trained(tokenizers.ByteLevelBPETokenizer(), 391, ["<|endoftext|>"]).save_model(str(folder))
+    tokenizer = transformers.GPT2Tokenizer.from_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    sizes = {"vocab_size": len(tokenizer), "n_embd": 48, "n_head": 4, "n_layer": 3, "n_positions": 256}
+    ends = {"bos_token_id": 0, "eos_token_id": 0}
+    return transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes | ends | overrides))
+
+
+def _llama(folder, overrides):
+    """Its tokenizer is Llama 2's kind: pieces with a mark for a space, bytes for the rest, and <s> first."""
+    specials = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    pairs = json.loads(_trained(tokenizers.SentencePieceBPETokenizer(), 440, specials).to_str())["model"]
+    tokenizer = transformers.LlamaTokenizer(
+        vocab=pairs["vocab"],
+        merges=[tuple(pair) for pair in pairs["merges"]],
+        add_bos_token=True,
+        extra_special_tokens=["<|im_start|>", "<|im_end|>"],
+        chat_template=CHAT_TEMPLATE,
+    )
+    tokenizer.save_pretrained(folder)
+    settings = {
+        "vocab_size": len(tokenizer) + 3,
+        "hidden_size": 48,
+        "intermediate_size": 72,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 6,
+        "num_key_value_heads": 2,
+        "max_position_embeddings": 256,
+        "rope_theta": 500.0,
+    }
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(**settings | overrides))
+
+
+_BUILDERS = {"t5": _t5, "flan": _flan, "bart": _bart, "marian": _marian, "gpt2": _gpt2, "llama": _llama}
 
 
 def _randomise(model, family, generator):
@@ -146,19 +190,21 @@ def _randomise(model, family, generator):
         if family == "marian" and "embed_positions" in name:
             continue
         noise = torch.randn(weight.shape, generator=generator)
-        if "norm" in name and name.endswith("weight"):
+        if ("norm" in name or ".ln_" in name) and name.endswith("weight"):
             # Signs keep a tied output from always repeating the token that it was given.
             weight.copy_((1 + 0.2 * noise) * torch.randn(weight.shape, generator=generator).sign())
         elif weight.ndim == 1:
             weight.copy_(0.05 * noise)
         elif "relative_attention_bias" in name:
             weight.copy_(noise)
-        elif any(part in name for part in ("shared", "embed_", "lm_head")):
+        elif any(part in name for part in ("shared", "embed_", "lm_head", "wte", "wpe")):
             weight.copy_(noise * (1.0 if is_t5 and "lm_head" not in name else 0.3))
         else:
+            if family == "gpt2":
+                weight, noise = weight.T, noise.T
             noise -= noise.mean(1, keepdim=True)  # or the mean of a ReLU would swamp what varies
             weight.copy_(noise * _gain(name) * weight.shape[1] ** -0.5)
-    if not is_t5:
+    if family in ("bart", "marian"):
         model.final_logits_bias.copy_(0.3 * torch.randn(model.final_logits_bias.shape, generator=generator))
     if family == "marian":
         model.get_input_embeddings().weight[model.config.pad_token_id] = 0
@@ -169,19 +215,27 @@ def _gain(name):
     """Sharp attention and modest residual branches keep positions from all settling on one state."""
     if name.endswith("q_proj.weight"):
         return 4.0  # T5 gets about as much by not scaling its scores
+    if name.endswith("c_attn.weight"):
+        return 2.0
     if name.endswith(("encoder_attn.out_proj.weight", "EncDecAttention.o.weight")):
         return 1.0
-    return 0.4 if name.endswith(("out_proj.weight", "fc2.weight", ".o.weight", ".wo.weight")) else 1.0
+    last = ("out_proj", "fc2", "o", "wo", "c_proj", "o_proj", "down_proj")
+    return 0.4 if name.split(".")[-2] in last else 1.0
 
 
 def _teach_to_end(model, generator):
     """Give the end token an output row that wins about one step in ten, and seldom the first."""
     vocab_size, end = model.config.vocab_size, model.config.eos_token_id
     source, target = torch.randint(5, vocab_size - 10, (2, 32, 16), generator=generator)
-    source[:, -1], target[:, 0] = end, model.config.decoder_start_token_id
+    if model.config.is_encoder_decoder:
+        source[:, -1], target[:, 0] = end, model.config.decoder_start_token_id
+        inputs = {"input_ids": source, "decoder_input_ids": target}
+    else:
+        target[:, 0] = model.config.bos_token_id
+        inputs = {"input_ids": target}
     seen = []
     hook = model.lm_head.register_forward_hook(lambda _, inputs, __: seen.append(inputs[0]))
-    best = model(input_ids=source, decoder_input_ids=target).logits[:, 1:].amax(-1)
+    best = model(**inputs).logits[:, 1:].amax(-1)
     hook.remove()
     first, later = seen[0][:, 0], seen[0][:, 1:]
     # The row keeps its random part, and leans from the first step's states to the later ones' by just enough.

@@ -6,7 +6,9 @@ Only what is learned is a parameter, and nothing is a buffer: `.to(torch.bfloat1
 angles until neighbouring positions were the same.
 """
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from regard.errors import RegardError
@@ -69,24 +71,35 @@ class LearnedPositions(torch.nn.Module):
 class RotaryPositions(torch.nn.Module):
     """Turns queries or keys [B,H,T,D], so that their products depend on distance alone (Su et al. 2021).
 
-    Component i pairs with i + D/2, as in Llama, and the pair turns by p · base^(-2i/D).
+    Component i pairs with i + D/2, as in Llama, and the pair turns by p · base^(-2i/D), or by
+    p · frequencies[i] where those are given.
     """
 
-    def __init__(self, base: float = 10000.0) -> None:
+    def __init__(self, base: float = 10000.0, *, frequencies: ArrayLike | None = None) -> None:
         super().__init__()
         if not is_number(base) or not 1 <= base < torch.inf:
             raise RegardError(f"base must be a number of at least 1, not {base!r}")
         self.base = float(base)
+        self._frequencies = None if frequencies is None else _checked_frequencies(frequencies)
 
     def forward(self, x: Tensor, positions: Tensor | None = None) -> Tensor:
         if not isinstance(x, Tensor) or x.dim() != 4 or x.shape[3] % 2 or not x.is_floating_point():
             raise RegardError("x must be floats (batch, heads, positions, head width), with an even width")
         batch, _, count, width = x.shape
-        frequencies = self.base ** -(torch.arange(0, width, 2, dtype=_angle_type(x), device=x.device) / width)
-        angles = _checked(positions, batch, count, x.device)[:, None, :, None] * frequencies
+        angles = _checked(positions, batch, count, x.device)[:, None, :, None] * self._pace(width, x)
         cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
         first, second = x.chunk(2, -1)
         return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+
+    def _pace(self, width: int, like: Tensor) -> Tensor:
+        if self._frequencies is None:
+            exponents = torch.arange(0, width, 2, dtype=_angle_type(like), device=like.device) / width
+            return torch.pow(self.base, -exponents)
+        if width != 2 * len(self._frequencies):
+            raise RegardError(
+                f"x has heads {width} wide, but frequencies turn {len(self._frequencies)} pairs"
+            )
+        return self._frequencies.to(_angle_type(like)).to(like.device)
 
 
 class BucketPositions(torch.nn.Module):
@@ -131,6 +144,16 @@ def _checked(given: Tensor | None, batch: int | None, count: int, device: torch.
     if rows.dim() != 2 or rows.shape[1] != count or (batch is not None and len(rows) not in (1, batch)):
         raise RegardError(f"positions must be ({count},) or (batch, {count}), not {tuple(positions.shape)}")
     return rows.to(device)
+
+
+def _checked_frequencies(given: ArrayLike) -> Tensor:
+    try:
+        frequencies = np.asarray(given).astype(np.float64)
+    except (TypeError, ValueError, RuntimeError):
+        frequencies = None
+    if frequencies is None or frequencies.ndim != 1 or not np.isfinite(frequencies).all():
+        raise RegardError("frequencies must be a list of finite numbers, one for each pair")
+    return torch.from_numpy(frequencies)
 
 
 def _angle_type(x: Tensor) -> torch.dtype:

@@ -1,6 +1,6 @@
 """What a model is: its config, its checkpoint, its tokenizer and the languages it translates."""
 
-from regard.spec.checkpoint import Checkpoint, open_checkpoint
+from regard.spec.checkpoint import DEFAULT_LANGUAGE_MODEL, Checkpoint, open_checkpoint
 from regard.spec.config import StackConfig, TransformerConfig
 from regard.spec.generation import GenerationSettings
 from regard.spec.hub import download
@@ -13,6 +13,7 @@ from regard.spec.tokenizer import Tokenizer
 from regard.spec.translation import TranslationTask, default_translation_model
 
 __all__ = [
+    "DEFAULT_LANGUAGE_MODEL",
     "Checkpoint",
     "DownloadProgress",
     "GenerationSettings",

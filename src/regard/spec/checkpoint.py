@@ -35,6 +35,8 @@ from regard.spec.translation import (
 from regard.spec.vocabulary import language_tokens, read_vocabulary
 from regard.spec.weights import PublishedWeights, Weights
 
+DEFAULT_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 
 def open_checkpoint(model: str | os.PathLike[str], progress: DownloadProgress | None = None) -> "Checkpoint":
     """Open a folder, a hub name or `name@revision`. A model that is in the hub's cache needs no network."""
@@ -77,12 +79,12 @@ class Checkpoint(ABC):
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        if not self.has_tokenizer:
-            raise RegardError(f"{self.name} has no tokenizer; set the model's `tokenizer` and save it again")
+        self._require_tokenizer()
         return load_kind(self.folder, self._tokenizer_kind, self._tokenizer_files, self.config.vocab_size)
 
     def portable_tokenizer(self) -> PortableTokenizer:
-        extras = [name for name in layout.TOKENIZER_EXTRAS if (self.folder / name).exists()]
+        wanted = (*layout.TOKENIZER_EXTRAS, *(layout.LANGUAGE_EXTRAS if self._is_language else ()))
+        extras = [name for name in wanted if (self.folder / name).exists()]
         files = {name: read_bytes(self.folder / name) for name in (*self._tokenizer_files, *extras)}
         return PortableTokenizer(self._tokenizer_kind, files, self.tokenizer)
 
@@ -108,16 +110,37 @@ class Checkpoint(ABC):
         if len(found) != 1 and prefix is None:
             raise self._refusal(source, target, ambiguous=bool(found))
         direction = found[0] if len(found) == 1 else Direction(ANY, ANY)
-        if (generation := direction.generation or self.generation) is None:
-            raise RegardError(
-                f"{self.name} has no start and end tokens; set the model's `generation` and save it again"
-            )
         return TranslationTask(
             source=source or (None if direction.source == ANY else direction.source),
             target=target or (None if direction.target == ANY else direction.target),
             prefix=direction.prefix if prefix is None else prefix,
-            generation=generation,
+            generation=direction.generation or self.required_generation(),
         )
+
+    def language(self) -> GenerationSettings:
+        """How to continue a text."""
+        if not self._is_language:
+            raise RegardError(
+                f"{self.name} is {self.config.kind}, and a language model is decoder-only; "
+                f"name one with -m, such as {DEFAULT_LANGUAGE_MODEL}"
+            )
+        self._require_tokenizer()
+        return self.required_generation()
+
+    def required_generation(self) -> GenerationSettings:
+        if self.generation is None:
+            raise RegardError(
+                f"{self.name} has no start and end tokens; set the model's `generation` and save it again"
+            )
+        return self.generation
+
+    @property
+    def _is_language(self) -> bool:
+        return self.config.kind == "decoder-only"
+
+    def _require_tokenizer(self) -> None:
+        if not self.has_tokenizer:
+            raise RegardError(f"{self.name} has no tokenizer; set the model's `tokenizer` and save it again")
 
     def _refusal(self, source: str | None, target: str | None, *, ambiguous: bool) -> RegardError:
         if not self._directions:
@@ -166,7 +189,8 @@ class _Published(Checkpoint):
     def __init__(self, folder: Path, name: str, settings: Settings) -> None:
         present = layout.list_files(folder)
         family, declared = identify(settings)
-        weights = PublishedWeights(folder / layout.choose_weights(folder, present), declared, family)
+        path = folder / layout.choose_weights(folder, present)
+        weights = PublishedWeights(path, declared, family, family.unbiased_blocks(settings))
         tokenizer_files = layout.choose_tokenizer(folder, present, family.tokenizer_files)
         super().__init__(folder, name, weights, family.name, tokenizer_files)
         self._settings, self._family, self.family = settings, family, family.name
@@ -176,6 +200,8 @@ class _Published(Checkpoint):
 
     @property
     def tasks(self) -> tuple[Task, ...]:
+        if self._is_language:
+            return ()  # what GPT-2 lists is for transformers' pipelines, and `generate` does not read it
         declared = self._settings.section("task_specific_params")
         others = {name: declared.section(name) for name in declared.values if not is_translation(name)}
         return (
@@ -188,6 +214,8 @@ class _Published(Checkpoint):
 
     @cached_property
     def _directions(self) -> list[Direction]:
+        if self._is_language:
+            return []
         tasks = self._settings.section("task_specific_params")
         if tasks.values or self._family.standard_tasks:
             tasks = tasks if tasks.values else Settings(tasks.path, self._family.standard_tasks)
@@ -201,12 +229,17 @@ class _Published(Checkpoint):
         """generation_config.json replaces config.json, except for the tokens that every search needs."""
         layers = [self._settings]
         if layout.GENERATION_CONFIG in present:
-            tokens = {key: self._settings.get(key) for key in ("decoder_start_token_id", "eos_token_id")}
+            keys = ("decoder_start_token_id", "bos_token_id", "eos_token_id")
+            tokens = {key: self._settings.get(key) for key in keys}
             layers = [
                 Settings.read(self.folder / layout.GENERATION_CONFIG),
                 Settings(self._settings.path, tokens),
             ]
-        return [*layers, Settings(self._settings.path, self._family.generation_defaults)]
+        defaults = dict(self._family.generation_defaults)
+        if "bos_token_id" in self._settings.values:  # null says that the model has none
+            defaults.pop("bos_token_id", None)
+        return [*layers, Settings(self._settings.path, defaults)]
 
     def _generation(self, *task: Settings) -> GenerationSettings:
-        return read_generation([*task, *self._generation_layers], self.config.vocab_size)
+        layers = [*task, *self._generation_layers]
+        return read_generation(layers, self.config.vocab_size, language=self._is_language)

@@ -84,6 +84,12 @@ class TransformerConfig:
     buckets: int = 32
     max_distance: int = 128
     rotary_base: float = 10000.0
+    rotary_scale: float = 1.0  # pairs turn this many times more slowly, which stretches the context
+    # With a context, as in Llama 3, that holds for the pairs that make under `rotary_slow_turns` within it.
+    # Those that make over `rotary_fast_turns` keep their pace, and those between are blended.
+    rotary_context: int | None = None
+    rotary_slow_turns: float = 1.0
+    rotary_fast_turns: float = 4.0
 
     activation: Activation = "relu"
     gated: bool = False  # down(activation(gate x) * up x) in place of down(activation(up x))
@@ -127,6 +133,11 @@ class TransformerConfig:
         check.whole("buckets", least=4)
         check.whole("max_distance", least=self.buckets // 2 + 1)
         check.number("rotary_base", 1, 1e30)
+        check.whole("rotary_context", most=2**31 - 1, optional=True)
+        for name in ("rotary_scale", "rotary_slow_turns", "rotary_fast_turns"):
+            check.number(name, 1e-6, 1e6)
+        if self.rotary_fast_turns <= self.rotary_slow_turns:
+            raise check.invalid("rotary_fast_turns", f"above rotary_slow_turns ({self.rotary_slow_turns:g})")
         if self.positions == "rotary" and any(stack.head_width % 2 for stack in self.stacks.values()):
             raise RegardError("head_width must be even, since rotary positions turn pairs of numbers")
 

@@ -11,7 +11,7 @@ from regard.spec.hub_cache import HubModel
 from regard.spec.hub_client import HOW_TO_NAME, DownloadProgress, fetch_file, list_repository, requesting
 from regard.spec.reading import brief
 from regard.spec.settings import Settings
-from regard.spec.stored import tokenizer_alternatives
+from regard.spec.stored import optional_files, tokenizer_alternatives
 
 
 def find_model(model: str | os.PathLike[str], progress: DownloadProgress | None) -> Path:
@@ -75,7 +75,7 @@ def _fetch(model: HubModel, progress: DownloadProgress | None) -> tuple[Path, li
     tokenizer = layout.choose_tokenizer(model, sizes, tokenizer_alternatives(config))
     weights = layout.choose_weights(model, sizes)
     # spiece.model, even beside tokenizer.json, makes for a faster tokenizer.
-    extras = [name for name in (*layout.OPTIONAL, *layout.T5_PIECES) if name in sizes]
+    extras = [name for name in (*optional_files(config), *layout.T5_PIECES) if name in sizes]
     # The weights come last, so a snapshot that has them all is whole.
     fetch(*extras, *tokenizer, weights)
     fetch(*layout.shard_names(folder / weights))

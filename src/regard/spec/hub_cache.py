@@ -9,7 +9,7 @@ from typing import Self
 from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.settings import Settings
-from regard.spec.stored import tokenizer_alternatives
+from regard.spec.stored import optional_files, tokenizer_alternatives
 
 _WORD = r"\w(?:[\w.-]*\w)?"
 _NAME = re.compile(rf"((?:{_WORD}/)?{_WORD})(?:@({_WORD}(?:/{_WORD})*))?", re.ASCII)
@@ -70,7 +70,7 @@ class HubModel:
             listing = Settings.read_optional(self.cache / "trees" / f"{commit}.json").section("files")
         except RegardError:
             return False
-        return needed | {name for name in layout.OPTIONAL if name in listing} <= present
+        return needed | {name for name in optional_files(config) if name in listing} <= present
 
 
 def cache_root() -> Path:

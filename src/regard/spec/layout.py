@@ -13,6 +13,9 @@ GENERATION_CONFIG = "generation_config.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 ADDED_TOKENS = "added_tokens.json"
 OPTIONAL = (GENERATION_CONFIG, TOKENIZER_CONFIG, ADDED_TOKENS)
+CHAT_TEMPLATE = "chat_template.jinja"
+SPECIAL_TOKENS = "special_tokens_map.json"
+LANGUAGE_EXTRAS = (CHAT_TEMPLATE, SPECIAL_TOKENS)  # optional too, and read only for a decoder-only model
 SAFETENSORS = "model.safetensors"
 
 # Each list of alternatives is in order of preference.
@@ -28,7 +31,9 @@ BYTE_PAIRS = ("vocab.json", "merges.txt")
 MARIAN_PIECES = ("vocab.json", "source.spm", "target.spm")
 # What a tokenizer reads beside its own set of files, if it is there. spiece.model makes T5's faster.
 TOKENIZER_EXTRAS = (TOKENIZER_CONFIG, ADDED_TOKENS, *T5_PIECES)
-TOKENIZER_FILES = frozenset((*TOKENIZER_JSON, *BYTE_PAIRS, *MARIAN_PIECES, *TOKENIZER_EXTRAS))
+TOKENIZER_FILES = frozenset(
+    (*TOKENIZER_JSON, *BYTE_PAIRS, *MARIAN_PIECES, *TOKENIZER_EXTRAS, *LANGUAGE_EXTRAS)
+)
 
 FileSet = tuple[str, ...]
 

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from regard.spec.config import TransformerConfig
+
 
 def waves(width: int, *, interleaved: bool) -> NDArray[np.float64]:
     """[2, width]: each column's frequency and phase, so that position p has sin(p · frequency + phase).
@@ -13,6 +15,16 @@ def waves(width: int, *, interleaved: bool) -> NDArray[np.float64]:
     if not interleaved:
         column = np.concatenate([column[0::2], column[1::2]])
     return np.stack([10000.0 ** -(column // 2 * 2 / width), column % 2 * np.pi / 2])
+
+
+def rotary_frequencies(config: TransformerConfig, head_width: int) -> NDArray[np.float64]:
+    """[D/2]: the angle by which components i and i + D/2 turn from one position to the next."""
+    frequencies = config.rotary_base ** -(np.arange(0, head_width, 2, dtype=np.float64) / head_width)
+    if config.rotary_context is None:
+        return frequencies / config.rotary_scale
+    turns = frequencies * config.rotary_context / (2 * np.pi)
+    band = config.rotary_slow_turns, config.rotary_fast_turns
+    return frequencies * np.interp(turns, band, (1 / config.rotary_scale, 1))
 
 
 def distance_buckets(buckets: int, max_distance: int, *, causal: bool) -> NDArray[np.int64]:

@@ -39,7 +39,7 @@ class Settings:
             raise self.invalid(key, f"a whole number from {least} to {most}")
         return value
 
-    def number(self, key: str, default: float, *, least: float, most: float) -> float:
+    def number(self, key: str, default: float | None, *, least: float, most: float) -> float:
         value = self.get(key, default)
         if type(value) not in (int, float) or not least <= value <= most:
             raise self.invalid(key, f"a number from {least:g} to {most:g}")

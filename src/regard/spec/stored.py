@@ -106,6 +106,12 @@ def tokenizer_alternatives(settings: Settings) -> tuple[layout.FileSet, ...]:
     return (tokenizer.files if tokenizer else (),)
 
 
+def optional_files(settings: Settings) -> layout.FileSet:
+    """What the model reads if it is there."""
+    is_language = not is_stored(settings) and identify(settings)[0].kind == "decoder-only"
+    return (*layout.OPTIONAL, *(layout.LANGUAGE_EXTRAS if is_language else ()))
+
+
 def _read(kind: type[T], key: str, values: object, **parts: Callable[[str, object], Any]) -> T:
     """`parts` reads the fields that are objects themselves."""
     if not isinstance(values, Mapping):

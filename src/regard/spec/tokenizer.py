@@ -1,11 +1,12 @@
 """Text to token ids and back, as the model's own tokenizer does it in transformers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from regard.errors import RegardError
 from regard.spec import layout
+from regard.spec.families import Family
 from regard.spec.settings import Settings
 
 # What `clean_up_tokenization_spaces` joins to the word before, in the order that transformers uses.
@@ -25,14 +26,34 @@ class Tokenizer(Protocol):
     def encode_target(self, text: str) -> list[int]:
         """The same for text that the model is to write, which Marian cuts differently."""
 
+    def encode_plain(self, text: str) -> list[int]:
+        """The ids of `text` alone: no special token is added."""
+
     def decode(self, ids: Sequence[int]) -> str:
         """The text of `ids`, without special tokens."""
+
+    def token_bytes(self, token: int) -> bytes:
+        """What a token adds to a text, in UTF-8: it may be part of a character.
+
+        A special token adds nothing, and nor does an id that the tokenizer lacks.
+        """
 
     def unknown_text(self, text: str) -> list[str]:
         """The stretches of `text` that the vocabulary cannot express."""
 
 
-class _Backend(Tokenizer, Protocol):
+class ControlTokenizer(Tokenizer, Protocol):
+    """What a chat template needs, since it writes special tokens between texts."""
+
+    @property
+    def controls(self) -> Collection[str]:
+        """How the special tokens are spelt."""
+
+    def encode_between(self, texts: Sequence[str], controls: Sequence[str]) -> list[int]:
+        """The ids of texts[0], controls[0], texts[1] and so on, as of one text."""
+
+
+class _Backend(ControlTokenizer, Protocol):
     @property
     def largest_id(self) -> int:
         """The largest id that `encode` can give."""
@@ -48,13 +69,22 @@ class _CheckedTokenizer:
     def __init__(self, backend: _Backend, *, join_punctuation: bool) -> None:
         self._backend = backend
         self._joined = _JOINED if join_punctuation else ()
-        self.unknown_id = backend.unknown_id
+        self.unknown_id, self.controls = backend.unknown_id, backend.controls
 
     def encode(self, text: str) -> list[int]:
         return self._backend.encode(_valid(text))
 
     def encode_target(self, text: str) -> list[int]:
         return self._backend.encode_target(_valid(text))
+
+    def encode_plain(self, text: str) -> list[int]:
+        return self._backend.encode_plain(_valid(text))
+
+    def encode_between(self, texts: Sequence[str], controls: Sequence[str]) -> list[int]:
+        return self._backend.encode_between([_valid(text) for text in texts], controls)
+
+    def token_bytes(self, token: int) -> bytes:
+        return self._backend.token_bytes(token)
 
     def decode(self, ids: Sequence[int]) -> str:
         text = self._backend.decode([int(token) for token in ids])
@@ -67,11 +97,11 @@ class _CheckedTokenizer:
 
 
 def load_tokenizer(
-    folder: Path, files: layout.FileSet, default_class: str, vocab_size: int | None
-) -> Tokenizer:
-    """With a `vocab_size`, the tokenizer must fit a model that has so many tokens."""
+    folder: Path, files: layout.FileSet, family: Family | None, vocab_size: int | None
+) -> ControlTokenizer:
+    """Without a `family`, tokenizer.json is taken as it is. With a `vocab_size`, it must fit such a model."""
     settings = Settings.read_optional(folder / layout.TOKENIZER_CONFIG)
-    backend = _load_backend(folder, files, settings, default_class)
+    backend = _load_backend(folder, files, settings, family)
     if vocab_size is not None:
         _check_size(folder / files[0], backend, vocab_size)
     join_punctuation = settings.flag("clean_up_tokenization_spaces", False) and not backend.keeps_spaces
@@ -92,11 +122,16 @@ def _check_size(path: Path, backend: _Backend, vocab_size: int) -> None:
         )
 
 
-def _load_backend(folder: Path, files: layout.FileSet, settings: Settings, default_class: str) -> _Backend:
+def _load_backend(folder: Path, files: layout.FileSet, settings: Settings, family: Family | None) -> _Backend:
     """Each library is imported only for a model that needs it."""
     path = folder / files[0]
+    class_name = settings.text("tokenizer_class", family.tokenizer_class if family else "")
+    if family and family.kind == "decoder-only":
+        from regard.spec.tokenizer_language import load_published
+
+        return load_published(folder, files, settings, class_name)
     if files == layout.TOKENIZER_JSON:
-        is_t5 = settings.text("tokenizer_class", default_class).startswith("T5Tokenizer")
+        is_t5 = class_name.startswith("T5Tokenizer")
         if is_t5 and (twin := folder / layout.T5_PIECES[0]).exists():
             from regard.spec.tokenizer_pieces import T5Pieces
 

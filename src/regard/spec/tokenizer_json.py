@@ -1,15 +1,19 @@
-"""Tokenizers that the `tokenizers` library runs: tokenizer.json, and BART's older pair of files."""
+"""Tokenizers that the `tokenizers` library runs: tokenizer.json, and the older vocab.json and merges.txt."""
 
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, processors
 
 from regard.spec import layout
 from regard.spec.reading import damaged, read_bytes
+from regard.spec.token_bytes import Spelling
 from regard.spec.vocabulary import read_vocabulary
 
 _BART_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
@@ -35,14 +39,46 @@ class JsonTokenizer:
             last -= 1
         self.largest_id = max(last, *self.encode(""), *(added.keys() - specials.values()), 0)
 
+        self.controls, self._added = specials, added
+        # A token that no text holds stands in for control tokens: it cuts the text just as they would.
+        self._gap = f"\uffff{os.urandom(16).hex()}"
+        tokenizer.add_tokens([tokenizers.AddedToken(self._gap, normalized=False)])
+        self._gap_id: int = tokenizer.token_to_id(self._gap)
+        self._bytes = dict.fromkeys((*specials.values(), self._gap_id), b"")
+
     def encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text).ids)
 
     def encode_target(self, text: str) -> list[int]:
         return self.encode(text)
 
+    def encode_plain(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def encode_between(self, texts: Sequence[str], controls: Sequence[str]) -> list[int]:
+        texts, numbers = list(texts), [self.controls[control] for control in controls]
+        for index, number in enumerate(numbers):
+            if self._added[number].lstrip:
+                texts[index] = texts[index].rstrip()
+            if self._added[number].rstrip:
+                texts[index + 1] = texts[index + 1].lstrip()
+        waiting = iter(numbers)
+        return [next(waiting) if n == self._gap_id else n for n in self.encode_plain(self._gap.join(texts))]
+
     def decode(self, ids: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(list(ids), skip_special_tokens=True))
+        return str(self._tokenizer.decode([n for n in ids if n != self._gap_id], skip_special_tokens=True))
+
+    def token_bytes(self, token: int) -> bytes:
+        spelling = self._spelling
+        if (known := self._bytes.get(token)) is None:
+            if not 0 <= token < 2**32 or (piece := self._tokenizer.id_to_token(token)) is None:
+                return b""
+            known = self._bytes[token] = spelling.bytes_of(piece, added=token in self._added)
+        return known
+
+    @cached_property
+    def _spelling(self) -> Spelling:
+        return Spelling(decoder_of(self._tokenizer))
 
     def unknown_text(self, text: str) -> list[str]:
         encoding = self._tokenizer.encode(text)
@@ -51,11 +87,7 @@ class JsonTokenizer:
 
 
 def from_file(path: Path, *, is_t5: bool) -> JsonTokenizer:
-    content = read_bytes(path)
-    try:
-        tokenizer = tokenizers.Tokenizer.from_str(content.decode(json.detect_encoding(content)))
-    except Exception as error:  # the library raises nothing more specific
-        raise damaged(path, f"not a valid tokenizer: {error}") from error
+    tokenizer = read_file(path)
     if is_t5 and isinstance(tokenizer.model, models.Unigram):
         # transformers cuts at white space whatever the file says, and Flan-T5's file does not.
         steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
@@ -64,20 +96,38 @@ def from_file(path: Path, *, is_t5: bool) -> JsonTokenizer:
 
 
 def from_byte_pairs(folder: Path, add_prefix_space: bool) -> JsonTokenizer:
-    vocabulary_path, merges_path = (folder / name for name in layout.BYTE_PAIRS)
-    ids = read_vocabulary(vocabulary_path, needs=("<s>", "</s>"))
-    content = read_bytes(merges_path)
-    try:
-        lines = content.decode("utf-8-sig").splitlines()
-        pairs = (line.split(" ") for line in lines if line and not line.startswith("#version"))
-        tokenizer = tokenizers.Tokenizer(models.BPE(ids, [(left, right) for left, right in pairs]))
-    except Exception as error:  # the library raises nothing more specific
-        raise damaged(merges_path, f"not the merges of {vocabulary_path.name}") from error
-    tokenizer.add_special_tokens([token for token in _BART_SPECIALS if token in ids])
+    """As BART reads them."""
+    tokenizer = read_byte_pairs(folder, needs=("<s>", "</s>"))
+    ids = {token: number for token in _BART_SPECIALS if (number := tokenizer.token_to_id(token)) is not None}
+    tokenizer.add_special_tokens(list(ids))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=add_prefix_space)
     tokenizer.post_processor = processors.RobertaProcessing(("</s>", ids["</s>"]), ("<s>", ids["<s>"]))
     tokenizer.decoder = decoders.ByteLevel()
     return JsonTokenizer(tokenizer)
+
+
+def read_file(path: Path) -> tokenizers.Tokenizer:
+    content = read_bytes(path)
+    try:
+        return tokenizers.Tokenizer.from_str(content.decode(json.detect_encoding(content)))
+    except Exception as error:  # the library raises nothing more specific
+        raise damaged(path, f"not a valid tokenizer: {error}") from error
+
+
+def read_byte_pairs(folder: Path, needs: Iterable[str] = ()) -> tokenizers.Tokenizer:
+    vocabulary_path, merges_path = (folder / name for name in layout.BYTE_PAIRS)
+    ids, content = read_vocabulary(vocabulary_path, needs), read_bytes(merges_path)
+    try:
+        lines = content.decode("utf-8-sig").splitlines()
+        pairs = (line.split(" ") for line in lines if line and not line.startswith("#version"))
+        return tokenizers.Tokenizer(models.BPE(ids, [(left, right) for left, right in pairs]))
+    except Exception as error:  # the library raises nothing more specific
+        raise damaged(merges_path, f"not the merges of {vocabulary_path.name}") from error
+
+
+def decoder_of(tokenizer: tokenizers.Tokenizer) -> dict[str, Any] | None:
+    """As tokenizer.json describes it."""
+    return None if tokenizer.decoder is None else dict(json.loads(tokenizer.decoder.__getstate__()))
 
 
 def _keep_as_text(tokenizer: tokenizers.Tokenizer, specials: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Tokenizers that SentencePiece runs: T5's spiece.model, and Marian's pair of models."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,14 +8,33 @@ from sentencepiece import SentencePieceProcessor
 
 from regard.spec import layout
 from regard.spec.reading import damaged, read_bytes, read_json
+from regard.spec.token_bytes import no_exact_bytes
 from regard.spec.vocabulary import language_tokens, read_vocabulary
 
 _SPACE = "▁"
+_LOSSY = "it is the SentencePiece model of an encoder-decoder"
 
 
-class T5Pieces:
+class _Pieces(ABC):
+    """They serve encoder-decoders, and give no language model what it needs."""
+
     keeps_spaces = False
+    controls = ()
 
+    @abstractmethod
+    def encode(self, text: str) -> list[int]: ...
+
+    def encode_plain(self, text: str) -> list[int]:
+        return self.encode(text)[:-1]
+
+    def encode_between(self, texts: Sequence[str], controls: Sequence[str]) -> list[int]:
+        raise no_exact_bytes(_LOSSY)
+
+    def token_bytes(self, token: int) -> bytes:
+        raise no_exact_bytes(_LOSSY)
+
+
+class T5Pieces(_Pieces):
     def __init__(self, path: Path) -> None:
         self._model = _load(path)
         self._end: int = self._model.eos_id()
@@ -52,10 +72,8 @@ class T5Pieces:
         return same and all(added.values()) and all(piece in added for piece in theirs[count:])
 
 
-class MarianPieces:
+class MarianPieces(_Pieces):
     """SentencePiece only cuts and joins; the ids are those of vocab.json."""
-
-    keeps_spaces = False
 
     def __init__(self, folder: Path) -> None:
         vocabulary, source, target = (folder / name for name in layout.MARIAN_PIECES)

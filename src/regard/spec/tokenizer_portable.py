@@ -1,5 +1,6 @@
 """A tokenizer that travels with a model in memory, and no longer needs the folder that it came from."""
 
+import operator
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -8,22 +9,22 @@ from typing import Any
 from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.families import FAMILIES
-from regard.spec.tokenizer import Tokenizer, load_tokenizer
+from regard.spec.tokenizer import ControlTokenizer, Tokenizer, load_tokenizer
 
 # How a tokenizer's files are read: as a published family reads them, or tokenizer.json just as it is.
 PLAIN = "plain"
-KINDS: dict[str, tuple[tuple[layout.FileSet, ...], str]] = {
-    PLAIN: ((layout.TOKENIZER_JSON,), ""),
-    **{name: (family.tokenizer_files, family.tokenizer_class) for name, family in FAMILIES.items()},
+KINDS: dict[str, tuple[layout.FileSet, ...]] = {
+    PLAIN: (layout.TOKENIZER_JSON,),
+    **{name: family.tokenizer_files for name, family in FAMILIES.items()},
 }
 
 
 def main_files(place: object, kind: str, present: Collection[str]) -> layout.FileSet:
-    return layout.choose_tokenizer(place, present, KINDS[kind][0])
+    return layout.choose_tokenizer(place, present, KINDS[kind])
 
 
-def load_kind(folder: Path, kind: str, present: Collection[str], vocab_size: int | None) -> Tokenizer:
-    return load_tokenizer(folder, main_files(folder, kind, present), KINDS[kind][1], vocab_size)
+def load_kind(folder: Path, kind: str, present: Collection[str], vocab_size: int | None) -> ControlTokenizer:
+    return load_tokenizer(folder, main_files(folder, kind, present), FAMILIES.get(kind), vocab_size)
 
 
 class PortableTokenizer:
@@ -50,9 +51,17 @@ class PortableTokenizer:
         return self._tokenizer().unknown_id
 
     def encode(self, text: str) -> list[int]:
-        if not isinstance(text, str):
-            raise RegardError(f"text must be a string, not {type(text).__name__}")
-        return self._tokenizer().encode(text)
+        return self._tokenizer().encode(_string(text))
+
+    def encode_plain(self, text: str) -> list[int]:
+        return self._tokenizer().encode_plain(_string(text))
+
+    def token_bytes(self, token: int) -> bytes:
+        try:
+            number = operator.index(token)
+        except TypeError:
+            raise RegardError(f"token must be one token id, not {type(token).__name__}") from None
+        return self._tokenizer().token_bytes(number)
 
     def encode_target(self, text: str) -> list[int]:
         return self._tokenizer().encode_target(text)
@@ -83,3 +92,9 @@ class PortableTokenizer:
                 self.write(Path(folder))
                 self._loaded = load_kind(Path(folder), self.kind, self.files, None)
         return self._loaded
+
+
+def _string(text: object) -> str:
+    if not isinstance(text, str):
+        raise RegardError(f"text must be a string, not {type(text).__name__}")
+    return text

@@ -1,5 +1,6 @@
 """A checkpoint's tensors, matched to the weights that its config calls for."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,10 +20,10 @@ from regard.spec.tensors import FLOAT_TYPES, StoredTensor
 class Weights:
     """Tensors under regard's own names. Names, shapes and types are checked at once, and values when read."""
 
-    def __init__(self, path: Path, config: ModelConfig) -> None:
+    def __init__(self, path: Path, config: ModelConfig, prefix: str = "") -> None:
         self.files = [path.with_name(name) for name in layout.shard_names(path)]
         self._path = path
-        self._stored = _index(self.files, safetensors="safetensors" in path.name)
+        self._stored = _index(self.files, prefix, safetensors="safetensors" in path.name)
         self.config = self._corrected(config)
         self._shapes = self.config.weight_shapes()
         self._names = self._stored_names()
@@ -54,8 +55,8 @@ class Weights:
     def _stored_shape(self, name: str) -> Shape:
         return self._shapes[name]
 
-    def _spare_names(self) -> set[str]:
-        return set()
+    def _is_spare(self, stored_name: str) -> bool:
+        return False
 
     def _check(self, name: str, shape: Shape) -> None:
         tensor = self._stored.get(name)
@@ -70,8 +71,8 @@ class Weights:
             raise _mismatch(tensor.path, f"{name} has the shape {brief(tensor.shape)}, not {shape}")
 
     def _check_nothing_is_left(self) -> None:
-        known = self._spare_names().union(*self._names.values())
-        if left := sorted(self._stored.keys() - known):
+        unplaced = set(self._stored).difference(*self._names.values())
+        if left := sorted(name for name in unplaced if not self._is_spare(name)):
             others = f" and {len(left) - 1} more" if left[1:] else ""
             raise _mismatch(
                 self._stored[left[0]].path, f"the model has no place for {brief(left[0])}{others}"
@@ -83,15 +84,16 @@ class PublishedWeights(Weights):
 
     config: TransformerConfig
 
-    def __init__(self, path: Path, config: TransformerConfig, family: Family) -> None:
+    def __init__(
+        self, path: Path, config: TransformerConfig, family: Family, unbiased: Collection[str]
+    ) -> None:
         self._family = family
-        super().__init__(path, config)
+        self._unbiased = [f".{block}." for block in unbiased]
+        super().__init__(path, config, family.prefix)
 
     def read(self, name: str) -> NDArray[np.float32]:
         values = super().read(name)
-        if name.endswith(".positions.weight"):
-            values = values[self._family.position_offset :]
-        return values.reshape(self._shapes[name])
+        return self._family.weight_from(name, values) if self._names[name] else values
 
     def _corrected(self, config: ModelConfig) -> ModelConfig:
         family = self._family
@@ -105,11 +107,13 @@ class PublishedWeights(Weights):
 
     def _stored_names(self) -> dict[str, list[str]]:
         family = self._family
-        special = {
+        special: dict[str, list[str]] = {
             "embedding.weight": self._embeddings or [family.embeddings[0]],
             "output.weight": [family.output],
             "output.bias": [family.output_bias] if family.output_bias in self._stored else [],
         }
+        biases = (name for name in self._shapes if name.endswith(".bias"))
+        special |= {name: [] for name in biases if any(block in name for block in self._unbiased)}
         return {
             name: special[name] if name in special else [family.tensor_name(self.config, name)]
             for name in self._shapes
@@ -118,11 +122,11 @@ class PublishedWeights(Weights):
     def _stored_shape(self, name: str) -> Shape:
         return self._family.tensor_shape(name, self._shapes[name])
 
-    def _spare_names(self) -> set[str]:
-        return {self._family.output, *self._family.unused}
+    def _is_spare(self, stored_name: str) -> bool:
+        return stored_name == self._family.output or self._family.is_unused(stored_name)
 
 
-def _index(files: list[Path], *, safetensors: bool) -> dict[str, StoredTensor]:
+def _index(files: list[Path], prefix: str, *, safetensors: bool) -> dict[str, StoredTensor]:
     if safetensors:
         index_file = index_safetensors
     else:
@@ -131,7 +135,7 @@ def _index(files: list[Path], *, safetensors: bool) -> dict[str, StoredTensor]:
     tensors = {}
     for path in files:
         for stored_name, tensor in index_file(path).items():
-            name = stored_name.removeprefix("model.")
+            name = stored_name.removeprefix("model.").removeprefix(prefix)
             if name in tensors:
                 raise damaged(path, f"{name} is stored twice")
             tensors[name] = tensor

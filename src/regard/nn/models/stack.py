@@ -14,6 +14,7 @@ from regard.nn.multi_head import MultiHeadAttention
 from regard.nn.operations import add_dropped
 from regard.nn.positions import BucketPositions, LearnedPositions, RotaryPositions, SinusoidalPositions
 from regard.spec.config import StackName, TransformerConfig
+from regard.spec.positions import rotary_frequencies
 
 Options = dict[str, Any]  # of a call to MultiHeadAttention
 
@@ -41,7 +42,9 @@ class Layer(torch.nn.Module):
             eps=config.norm_eps,
             dropout=config.dropout,
         )
-        rotary = RotaryPositions(config.rotary_base) if config.positions == "rotary" else None
+        rotary = None
+        if config.positions == "rotary":
+            rotary = RotaryPositions(frequencies=rotary_frequencies(config, size.head_width))
         self.self_attention, self.self_attention_norm = attending(rotary=rotary), residual()
         if stack == "decoder" and config.encoder is not None:
             self.cross_attention, self.cross_attention_norm = attending(), residual()

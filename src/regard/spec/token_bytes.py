@@ -1,0 +1,61 @@
+"""The bytes of a token. The `tokenizers` library gives only text, and so loses parts of characters."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from regard.errors import RegardError
+
+# Byte-level vocabularies write each printable byte as itself, and the others in turn as U+0100 and up.
+_PRINTABLE = frozenset((*range(33, 127), *range(161, 173), *range(174, 256)))
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(256 + index): byte for index, byte in enumerate(sorted(set(range(256)) - _PRINTABLE))
+}
+_FALLBACK = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+
+
+class Spelling:
+    """What the `decoder` of a tokenizer.json makes of a token in the middle of a text."""
+
+    def __init__(self, decoder: dict[str, Any] | None) -> None:
+        if decoder is None:
+            raise no_exact_bytes("it has no decoder")
+        self._replacements: list[tuple[str, str]] = []
+        kinds: set[str] = set()
+        for step in steps_of(decoder):
+            match step:
+                case {"type": "Replace", "pattern": {"String": old}, "content": new}:
+                    self._replacements.append((old, new))
+                case {"type": "Metaspace", "replacement": old}:
+                    self._replacements.append((old, " "))
+                case {"type": "ByteLevel" | "ByteFallback" | "Fuse"}:
+                    kinds.add(step["type"])
+                case {"type": "Strip"} if "Fuse" in kinds:
+                    pass  # it meets only the ends of the whole text
+                case _:
+                    raise no_exact_bytes(f"its decoder is {step['type']}")
+        self._byte_level, self._byte_fallback = "ByteLevel" in kinds, "ByteFallback" in kinds
+
+    def bytes_of(self, token: str, *, added: bool) -> bytes:
+        """An `added` token is found in the text before that is turned into bytes."""
+        if self._byte_fallback and (byte := _FALLBACK.fullmatch(token)):
+            return bytes.fromhex(byte[1])
+        for old, new in self._replacements:
+            token = token.replace(old, new)
+        if self._byte_level and not added and _BYTE_OF.keys() >= set(token):
+            return bytes(_BYTE_OF[character] for character in token)
+        return token.encode()
+
+
+def steps_of(decoder: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if decoder["type"] != "Sequence":
+        yield decoder
+    for step in decoder.get("decoders", ()):
+        yield from steps_of(step)
+
+
+def no_exact_bytes(cause: str) -> RegardError:
+    return RegardError(
+        f"the tokenizer cannot serve a language model: {cause}, so its tokens have no exact text; "
+        "use a tokenizer.json of byte-level BPE, or of BPE with byte fallback"
+    )
