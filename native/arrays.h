@@ -35,7 +35,7 @@ class Arrays {
     return view;
   }
 
-  Cache cache(nb::handle object, size_t columns) {
+  Cache cache(nb::handle object, size_t columns = any) {
     if (nb::ndarray<nb::ro> array;
         nb::try_cast(object, array, false) && array.dtype() == nb::dtype<Bfloat16>())
       return {{}, matrix<Bfloat16>(object, "cache", columns)};

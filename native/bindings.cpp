@@ -1,4 +1,5 @@
 // The extension module. Its Python face, with what each operation means, is regard/kernels/_native.pyi.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -133,20 +134,53 @@ class Program {
                matrix.format, a.weights(matrix), a.rows<const float>(x, "x", matrix.format.layout.inputs),
                a.optional_bias(bias, outputs), a.optional_rows<const float>(gate, "gate", outputs),
                a.optional_rows<const float>(residual, "residual", outputs),
-               named<Activation>(activation, {"none", "relu", "gelu", "gelu_tanh", "silu"}, "activation"),
+               named<Activation>(activation, {"none", "relu", "gelu", "gelu_tanh", "silu", "gelu_sigmoid"},
+                                 "activation"),
                a.rows<float>(out, "out", outputs)});
   }
 
-  void attention(nb::handle q, nb::handle k, nb::handle v, nb::handle spans, nb::handle out, size_t heads,
-                 float scale, bool causal, nb::handle bias) {
+  void add_rows(nb::handle x, nb::handle addend, nb::handle out, nb::handle weight) {
     Operands a;
-    const Input queries = a.queries_of(q, heads);
-    const Input keys = a.matrix<const float>(k, "k", queries.columns);
-    const Input values = a.matrix<const float>(v, "v", queries.columns);
+    const Input input = a.rows<const float>(x, "x");
+    const size_t width = input.columns;
+    add(a, AddOperation{input, weight.is_none() ? Input{} : a.vector<const float>(weight, "weight", width),
+                        a.rows<const float>(addend, "addend", width), a.rows<float>(out, "out", width)});
+  }
+
+  void rotate(nb::handle x, nb::handle waves) {
+    Operands a;
+    const RotateOperation operation{a.rows<float>(x, "x"), a.rows<const float>(waves, "waves")};
+    const size_t width = operation.waves.columns;
+    require(width % 2 == 0 && operation.x.columns % width == 0, "waves",
+            "be as wide as a head of x, and even");
+    add(a, operation);
+  }
+
+  void lstm(nb::handle gates, const Matrix& matrix, nb::handle owners, nb::handle state, nb::handle out) {
+    Operands a;
+    const size_t width = matrix.format.layout.inputs;
+    require(matrix.format.layout.outputs == 4 * width, "matrix", "have four outputs for each input");
+    add(a, LstmOperation{matrix.format, a.weights(matrix), a.rows<const float>(gates, "gates", 4 * width),
+                         a.each_row<const int32_t>(owners, "owners"),
+                         a.matrix<float>(state, "state", 2 * width), a.rows<float>(out, "out", width)});
+  }
+
+  void attention(nb::handle q, nb::handle k, nb::handle v, nb::handle spans, nb::handle out, size_t heads,
+                 float scale, bool causal, std::optional<size_t> window, nb::handle bias,
+                 nb::handle by_distance) {
+    Operands a;
+    const Input queries = a.queries_of(q, heads), keys = a.matrix<const float>(k, "k");
+    require(keys.columns % (queries.columns / heads) == 0 && queries.columns % keys.columns == 0, "k",
+            "have a number of heads that divides that of q");
+    const Input values = a.matrix<const float>(v, "v", keys.columns);
     require(values.rows == keys.rows, "v", "have as many rows as k");
-    add(a, AttentionOperation{queries, keys, values, a.position_bias(bias, heads),
-                              a.matrix<const int32_t>(spans, "spans", 4), heads, scale, causal,
-                              a.rows<float>(out, "out", queries.columns)});
+    require(!window || (causal && *window >= 1 && *window <= INT32_MAX), "window", "be positive and causal");
+    require(by_distance.is_none() || (window && bias.is_none()), "by_distance", "have a window, and no bias");
+    add(a, AttentionOperation{
+               queries, keys, values, a.position_bias(bias, heads),
+               a.optional_rows<const float>(by_distance, "by_distance", heads * window.value_or(0)),
+               a.matrix<const int32_t>(spans, "spans", 4), heads, window.value_or(0), scale, causal,
+               a.rows<float>(out, "out", queries.columns)});
   }
 
   void store(nb::handle x, nb::handle slots, nb::handle cache) {
@@ -155,16 +189,30 @@ class Program {
     add(a, StoreOperation{input, a.each_row<const int32_t>(slots, "slots"), a.cache(cache, input.columns)});
   }
 
+  void fetch(nb::handle cache, nb::handle slots, nb::handle out) {
+    Operands a;
+    const Output fetched = a.matrix<float>(out, "out");
+    add(a, FetchOperation{a.cache(cache, fetched.columns),
+                          a.vector<const int32_t>(slots, "slots", fetched.rows), fetched});
+  }
+
   void cached_attention(nb::handle q, nb::handle cache, nb::handle slots, nb::handle lengths, nb::handle out,
-                        size_t heads, float scale, nb::handle bias, nb::handle weights) {
+                        size_t heads, std::optional<size_t> key_value_heads, float scale, nb::handle bias,
+                        nb::handle by_distance, nb::handle weights) {
     Operands a;
     const Input queries = a.queries_of(q, heads);
+    const size_t groups = key_value_heads.value_or(heads), keys = queries.columns / heads * groups;
+    require(groups >= 1 && heads % groups == 0, "key_value_heads", "divide heads");
+    const Cache entries = a.cache(cache);
+    require(entries.columns() == keys || entries.columns() == 2 * keys, "cache",
+            "have " + std::to_string(keys) + " columns, or twice as many");
+    const Input scores = a.optional_rows<const float>(by_distance, "by_distance", Arrays::any);
+    require(scores.columns % heads == 0, "by_distance", "have as many columns for each head");
     const Indices table = a.rows<const int32_t>(slots, "slots");
-    add(a,
-        CachedAttentionOperation{queries, a.position_bias(bias, heads), a.cache(cache, 2 * queries.columns),
-                                 table, a.each_row<const int32_t>(lengths, "lengths"), heads, scale,
-                                 a.rows<float>(out, "out", queries.columns),
-                                 a.optional_rows<float>(weights, "weights", heads * table.columns)});
+    add(a, CachedAttentionOperation{queries, a.position_bias(bias, heads), scores, entries, table,
+                                    a.each_row<const int32_t>(lengths, "lengths"), heads, groups, scale,
+                                    a.rows<float>(out, "out", queries.columns),
+                                    a.optional_rows<float>(weights, "weights", heads * table.columns)});
   }
 
   void top_k(nb::handle logits, nb::handle tokens, nb::handle scores, nb::handle normalizers,
@@ -177,14 +225,18 @@ class Program {
                          a.each_row<float>(normalizers, "normalizers")});
   }
 
-  void run(ThreadPool& pool, size_t rows) {
+  size_t size() const { return operations_.size(); }
+
+  void run(ThreadPool& pool, size_t rows, std::optional<size_t> operations) {
+    const size_t count = operations.value_or(size());
+    require(count <= size(), "operations", "be at most as many as the program has");
     require(rows <= most_rows_, "rows",
             "be at most " + std::to_string(most_rows_) + ", as the shortest array has");
     if (rows == 0) return;
     sealed_ = true;
     const Context context{kernels_, pool.parallel(), rows};
     without_gil([&] {
-      for (const auto& operation : operations_) operation(context);
+      for (size_t i = 0; i < count; ++i) operations_[i](context);
     });
   }
 
@@ -240,14 +292,21 @@ NB_MODULE(_native, m) {
            "eps"_a)
       .def("matmul", &Program::matmul, "x"_a, "matrix"_a, "out"_a, nb::kw_only(), "bias"_a = nb::none(),
            "activation"_a = "none", "gate"_a = nb::none(), "residual"_a = nb::none())
+      .def("add", &Program::add_rows, "x"_a, "addend"_a, "out"_a, nb::kw_only(), "weight"_a = nb::none())
+      .def("rotate", &Program::rotate, "x"_a, "waves"_a)
+      .def("lstm", &Program::lstm, "gates"_a, "matrix"_a, "owners"_a, "state"_a, "out"_a)
       .def("attention", &Program::attention, "q"_a, "k"_a, "v"_a, "spans"_a, "out"_a, nb::kw_only(),
-           "heads"_a, "scale"_a, "causal"_a = false, "bias"_a = nb::none())
+           "heads"_a, "scale"_a, "causal"_a = false, "window"_a = nb::none(), "bias"_a = nb::none(),
+           "by_distance"_a = nb::none())
       .def("store", &Program::store, "x"_a, "slots"_a, "cache"_a)
+      .def("fetch", &Program::fetch, "cache"_a, "slots"_a, "out"_a)
       .def("cached_attention", &Program::cached_attention, "q"_a, "cache"_a, "slots"_a, "lengths"_a, "out"_a,
-           nb::kw_only(), "heads"_a, "scale"_a, "bias"_a = nb::none(), "weights"_a = nb::none())
+           nb::kw_only(), "heads"_a, "key_value_heads"_a = nb::none(), "scale"_a, "bias"_a = nb::none(),
+           "by_distance"_a = nb::none(), "weights"_a = nb::none())
       .def("top_k", &Program::top_k, "logits"_a, "tokens"_a, "scores"_a, "normalizers"_a, nb::kw_only(),
            "banned"_a = nb::none(), "renormalize"_a = false)
-      .def("run", &Program::run, "pool"_a, "rows"_a);
+      .def_prop_ro("operations", &Program::size)
+      .def("run", &Program::run, "pool"_a, "rows"_a, "operations"_a = nb::none());
 
   bind_attention(m);
   bind_training(m);

@@ -26,7 +26,7 @@ size_t checked(const int32_t* index, size_t end, const char* name) {
   return size_t(value);
 }
 
-thread_local Scratch prepared_scratch, float_scratch, entry_scratch, bias_scratch;
+thread_local Scratch prepared_scratch, float_scratch, entry_scratch, bias_scratch, lstm_scratch;
 
 // std::function allocates for a large closure, but not for a reference to one.
 template <class Body>
@@ -41,6 +41,13 @@ void for_each_row(const Context& context, size_t width, const Body& body) {
     for (size_t row = task * step; row < std::min(context.rows, (task + 1) * step); ++row) body(row);
   });
 }
+
+constexpr auto widened = [](Bfloat16 x) {
+  const uint32_t bits = uint32_t{x} << 16;
+  float value;
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+};
 
 PositionBias bias_from(const Input& table, size_t head) {
   return {table.from(head, 0), ptrdiff_t(table.columns / 2)};
@@ -57,6 +64,18 @@ Strided diagonals(const PositionBias& bias, size_t queries, size_t keys) {
     run[i] = bias.table.data[bias.reach + std::clamp(distance, -bias.reach, bias.reach)];
   }
   return {run + keys - 1, Element::float32, 1, -1};
+}
+
+// The relative shift: each query's scores for its window, the farthest first, moved under their keys.
+Strided shifted(Rows<const float> by_distance, size_t window, const Attention& a) {
+  float* scores = bias_scratch.get<float>(a.queries * a.keys);
+  std::fill_n(scores, a.queries * a.keys, 0.0f);
+  for (size_t i = a.queries - std::min(a.queries, a.keys); i < a.queries; ++i) {
+    const size_t end = a.keys + i + 1 - a.queries, seen = std::min(end, window);
+    const float* last = by_distance.data + i * by_distance.stride + window;
+    std::transform(last - seen, last, scores + i * a.keys + end - seen, [&](float x) { return x * a.scale; });
+  }
+  return strided({scores, a.keys});
 }
 
 }  // namespace
@@ -99,6 +118,48 @@ void MatmulOperation::operator()(const Context& context) const {
   });
 }
 
+void AddOperation::operator()(const Context& context) const {
+  for_each_row(context, x.columns, [&](size_t row) {
+    for (size_t i = 0; i < x.columns; ++i)
+      out[row][i] = (weight ? x[row][i] * weight.data[i] : x[row][i]) + addend[row][i];
+  });
+}
+
+void RotateOperation::operator()(const Context& context) const {
+  for_each_row(context, x.columns, [&](size_t row) {
+    context.kernels.rotate(x[row], x.columns / waves.columns, waves.columns, waves[row]);
+  });
+}
+
+void LstmOperation::operator()(const Context& context) const {
+  struct Sequence {
+    size_t owner, next, end;
+  };
+  std::vector<Sequence> live;
+  for (size_t row = 0; row < context.rows; ++row) {
+    const size_t owner = checked(owners[row], state.rows, "owners");
+    if (live.empty() || live.back().owner != owner) live.push_back({owner, row, row});
+    ++live.back().end;
+  }
+
+  const size_t width = out.columns, most = live.size();
+  float* scratch = lstm_scratch.get<float>(most * 5 * width);
+  const Output sums{scratch, most, 4 * width, 4 * width}, hidden{sums[most], most, width, width};
+  const MatmulOperation recur{format, weights, {hidden.data, most, width, width}, {}, {}, {}, {}, sums};
+  while (!live.empty()) {
+    const Context step{context.kernels, context.parallel, live.size()};
+    for (size_t i = 0; i < live.size(); ++i) std::copy_n(state[live[i].owner], width, hidden[i]);
+    recur(step);
+    for_each_row(step, sums.columns, [&](size_t i) {
+      float* kept = state[live[i].owner];
+      context.kernels.lstm_cell(gates[live[i].next], sums[i], width, kept + width, kept);
+      std::copy_n(kept, width, out[live[i].next++]);
+    });
+    live.erase(std::remove_if(live.begin(), live.end(), [](const Sequence& s) { return s.next == s.end; }),
+               live.end());
+  }
+}
+
 void AttentionOperation::operator()(const Context& context) const {
   struct Part {
     size_t first_query, queries, first_key, keys, offset;
@@ -113,19 +174,29 @@ void AttentionOperation::operator()(const Context& context) const {
     for (; part.offset < part.queries; part.offset += panel_queries) parts.push_back(part);
   }
 
-  const size_t width = q.columns / heads;
+  // A causal panel costs more the later it lies, so threads get whole heads.
+  const size_t width = q.columns / heads, heads_per_key = q.columns / k.columns;
   for_each_task(context, parts.size() * heads, [&](size_t task) {
-    const Part& part = parts[task / heads];
-    const size_t head = task % heads, column = head * width;
+    Part part = parts[causal ? task % parts.size() : task / heads];
+    const size_t head = causal ? task / parts.size() : task % heads;
+    if (by_distance) {  // the panel becomes a sequence of its own, so that only its scores are shifted
+      const size_t queries = std::min(panel_queries, part.queries - part.offset);
+      const size_t later = part.queries - part.offset - queries;
+      part = {part.first_query + part.offset, queries, part.first_key, part.keys - std::min(part.keys, later),
+              0};
+    }
+    const size_t column = head * width, key_column = head / heads_per_key * width;
     const size_t first_key = part.keys > 0 ? part.first_key : 0;
     Attention a;
     a.queries = part.queries, a.keys = part.keys, a.head_width = a.value_width = width;
     a.q = strided(q.from(part.first_query, column));
-    a.k = strided(k.from(first_key, column));
-    a.v = strided(v.from(first_key, column));
+    a.k = strided(k.from(first_key, key_column));
+    a.v = strided(v.from(first_key, key_column));
     a.scale = scale;
     if (causal) a.ahead = 0;
-    a.bias = diagonals(bias_from(bias, head), a.queries, a.keys);
+    if (window) a.behind = int64_t(window) - 1;
+    a.bias = by_distance ? shifted(by_distance.from(part.first_query, head * window), window, a)
+                         : diagonals(bias_from(bias, head), a.queries, a.keys);
     context.kernels.attention->forward(a, part.offset / panel_queries,
                                        {out.from(part.first_query, column), {}}, nullptr, {},
                                        attention_scratch(a));
@@ -143,14 +214,28 @@ void StoreOperation::operator()(const Context& context) const {
   });
 }
 
+void FetchOperation::operator()(const Context& context) const {
+  const size_t rows = size_t(std::find(slots.data, slots.data + slots.rows, -1) - slots.data);
+  for_each_row({context.kernels, context.parallel, rows}, out.columns, [&](size_t row) {
+    const size_t slot = checked(slots[row], cache.slots(), "slots");
+    if (cache.float32) {
+      std::memmove(out[row], cache.float32[slot], out.columns * sizeof(float));
+    } else {
+      std::transform(cache.bfloat16[slot], cache.bfloat16[slot] + out.columns, out[row], widened);
+    }
+  });
+}
+
 void CachedAttentionOperation::operator()(const Context& context) const {
   const auto attend =
       cache.float32 ? context.kernels.attend_cached_float32 : context.kernels.attend_cached_bfloat16;
   // Heads are independent, so sharing them out when rows are few changes no result.
   const size_t parts = std::min(heads, ceil_div(context.parallel.threads(), context.rows));
+  const size_t width = q.columns / heads, window = by_distance.columns / heads;
+  const size_t most_keys = by_distance ? std::min(window, slots.columns) : slots.columns;
   for_each_task(context, context.rows * parts, [&](size_t task) {
     const size_t row = task / parts, part = task % parts;
-    const size_t keys = checked(lengths[row], slots.columns + 1, "lengths");
+    const size_t keys = checked(lengths[row], most_keys + 1, "lengths");
 
     const size_t padded = (ceil_div(keys, cached_group) + 1) * cached_group;
     const void** entries = entry_scratch.get<const void*>(padded);
@@ -167,12 +252,14 @@ void CachedAttentionOperation::operator()(const Context& context) const {
                                     float_scratch.get<float>(heads * stride),
                                     stride,
                                     keys,
-                                    heads,
-                                    q.columns / heads,
+                                    heads / key_value_heads,
+                                    width,
+                                    cache.columns() - key_value_heads * width,
                                     part * heads / parts,
                                     (part + 1) * heads / parts,
                                     scale,
-                                    bias_from(bias, 0)};
+                                    bias_from(bias, 0),
+                                    {by_distance.from(row, window - keys).data, window}};
     attend(attention);
 
     if (!weights) return;

@@ -66,10 +66,31 @@ struct MatmulOperation {
   void operator()(const Context&) const;
 };
 
+struct AddOperation {
+  Input x, weight, addend;
+  Output out;
+  void operator()(const Context&) const;
+};
+
+struct RotateOperation {
+  Output x;
+  Input waves;
+  void operator()(const Context&) const;
+};
+
+struct LstmOperation {
+  Format format;
+  const char* weights;
+  Input gates;
+  Indices owners;
+  Output state, out;
+  void operator()(const Context&) const;
+};
+
 struct AttentionOperation {
-  Input q, k, v, bias;
+  Input q, k, v, bias, by_distance;
   Indices spans;
-  size_t heads;
+  size_t heads, window;
   float scale;
   bool causal;
   Output out;
@@ -83,11 +104,18 @@ struct StoreOperation {
   void operator()(const Context&) const;
 };
 
+struct FetchOperation {
+  Cache cache;
+  Indices slots;
+  Output out;
+  void operator()(const Context&) const;
+};
+
 struct CachedAttentionOperation {
-  Input q, bias;
+  Input q, bias, by_distance;
   Cache cache;
   Indices slots, lengths;
-  size_t heads;
+  size_t heads, key_value_heads;
   float scale;
   Output out, weights;
   void operator()(const Context&) const;

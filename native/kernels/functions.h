@@ -58,6 +58,7 @@ REGARD_INLINE Floats activate(Floats x) {
   if constexpr (Kind == Activation::gelu_tanh)
     return times_sigmoid(x, x * mul_add(x * x, splat(0.0713548163f), splat(1.59576912f)));
   if constexpr (Kind == Activation::silu) return times_sigmoid(x, x);
+  if constexpr (Kind == Activation::gelu_sigmoid) return times_sigmoid(x, x * splat(1.702f));
   return x;
 }
 

@@ -13,7 +13,7 @@ using std::size_t;
 using Bfloat16 = uint16_t;
 
 enum class Precision { int8, bfloat16, float32 };
-enum class Activation { none, relu, gelu, gelu_tanh, silu };
+enum class Activation { none, relu, gelu, gelu_tanh, silu, gelu_sigmoid };
 
 template <class T>
 struct Rows {
@@ -145,17 +145,19 @@ struct AttentionKernels {
                    const Softmax*, const AttentionGradients&, const Upcoming&, float* scratch);
 };
 
-// One query over the cache entries of its row. An entry is H·D keys followed by H·D values.
+// One query over the cache entries of its row. An entry has G·D keys, and G·D values from
+// `values_offset` on.
 struct CachedAttention {
   const float* q;
   const void* const* entries;  // the last is repeated up to a multiple of `cached_group`, then one group more
   float* out;
   float* weights;  // [H][weights_stride], filled with the attention weights; a multiple of 16 for each head
   size_t weights_stride;
-  size_t keys, heads, head_width;
+  size_t keys, heads_per_key, head_width, values_offset;
   size_t first_head, last_head;
   float scale;
   PositionBias bias;
+  Rows<const float> key_scores;  // [H][keys], optional, added to the products before the scale
 };
 constexpr size_t cached_group = 4;
 
@@ -204,6 +206,9 @@ struct Kernels {
   void (*attend_cached_bfloat16)(const CachedAttention&);
   void (*norm)(const float* x, const float* weight, const float* bias, bool center, float eps, size_t width,
                float* out);
+  void (*rotate)(float* x, size_t heads, size_t head_width, const float* waves);
+  void (*lstm_cell)(const float* from_input, const float* from_hidden, size_t width, float* cell,
+                    float* hidden);
   void (*to_bfloat16)(const float* x, size_t count, Bfloat16* out);
   // The k largest in falling order, the first of equals first; (0, -inf) once nothing larger is left.
   void (*top_k)(const float* x, size_t count, size_t k, int32_t* indices, float* values);

@@ -203,8 +203,8 @@ void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
   }
 
   constexpr decltype(&finish<Activation::none>) by_activation[] = {
-      finish<Activation::none>, finish<Activation::relu>, finish<Activation::gelu>,
-      finish<Activation::gelu_tanh>, finish<Activation::silu>};
+      finish<Activation::none>,      finish<Activation::relu>, finish<Activation::gelu>,
+      finish<Activation::gelu_tanh>, finish<Activation::silu>, finish<Activation::gelu_sigmoid>};
   by_activation[static_cast<int>(m.activation)](m, sums, panel * panel_outputs, first_row, rows);
 }
 

@@ -1,4 +1,5 @@
-// Operations along one row: norms, rounding, and the two passes of log-softmax with top-k.
+// Operations along one row: norms, rotary positions, an LSTM's cell, and the two passes of log-softmax with
+// top-k.
 #pragma once
 
 #include "functions.h"
@@ -25,6 +26,32 @@ void norm(const float* x, const float* weight, const float* bias, bool center, f
   for_each_vector(width, [&](size_t i, size_t n) {
     const Floats y = (load(x + i, n) - splat(mean)) * inverse * load(weight + i, n);
     store(out + i, bias ? y + load(bias + i, n) : y, n);
+  });
+}
+
+// Component i of each head turns with component i + D/2. `waves` has the cosines, then the sines.
+void rotate(float* x, size_t heads, size_t head_width, const float* waves) {
+  const size_t half = head_width / 2;
+  for (size_t h = 0; h < heads; ++h, x += head_width) {
+    for_each_vector(half, [&](size_t i, size_t n) {
+      const Floats cos = load(waves + i, n), sin = load(waves + half + i, n);
+      const Floats first = load(x + i, n), second = load(x + half + i, n);
+      store(x + i, first * cos - second * sin, n);
+      store(x + half + i, second * cos + first * sin, n);
+    });
+  }
+}
+
+// The sums of the two hold the input, forget and output gates and the candidate, one after another.
+void lstm_cell(const float* from_input, const float* from_hidden, size_t width, float* cell, float* hidden) {
+  const auto tanh = [](Floats x) { return times_sigmoid(splat(2.0f), x + x) - splat(1.0f); };
+  for_each_vector(width, [&](size_t i, size_t n) {
+    const auto gate = [&](size_t index) {
+      return load(from_input + index * width + i, n) + load(from_hidden + index * width + i, n);
+    };
+    const Floats next = times_sigmoid(load(cell + i, n), gate(1)) + times_sigmoid(tanh(gate(3)), gate(0));
+    store(cell + i, next, n);
+    store(hidden + i, times_sigmoid(tanh(next), gate(2)), n);
   });
 }
 

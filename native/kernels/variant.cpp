@@ -15,6 +15,8 @@ const Kernels REGARD_VARIANT = {
     attend_cached<float>,
     attend_cached<Bfloat16>,
     norm,
+    rotate,
+    lstm_cell,
     to_bfloat16,
     top_k,
     sum_exp,

@@ -10,7 +10,12 @@ ACTIVATIONS = {
     "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
     "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
     "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
+    "gelu_sigmoid": lambda x: x * sigmoid(1.702 * x),
 }
+
+
+def sigmoid(x):
+    return (1 + np.tanh(x / 2)) / 2
 
 
 def round_to_bfloat16(x):
@@ -45,11 +50,28 @@ def norm(x, weight, bias, center, eps):
     return x / np.sqrt((x**2).mean(1, keepdims=True) + eps) * weight + (0 if bias is None else bias)
 
 
-def attention(q, k, v, heads, scale, causal=False, bias=None):
-    """q [T,H·D], k and v [S,H·D] -> the result [T,H·D] and the weights [H,T,S]."""
+def lstm(gates, weights, hidden, cell):
+    """gates [T,4·E] -> the hidden states [T,E] and the last cell."""
+    states = []
+    for row in np.float64(gates):
+        admit, keep, show, candidate = np.split(row + weights @ hidden, 4)
+        cell = sigmoid(keep) * cell + sigmoid(admit) * np.tanh(candidate)
+        states.append(hidden := sigmoid(show) * np.tanh(cell))
+    return np.array(states), cell
+
+
+def attention(q, k, v, heads, scale, causal=False, bias=None, window=None, by_distance=None):
+    """q [T,H·D], k and v [S,G·D] -> the result [T,H·D] and the weights [H,T,S]."""
     distance = np.arange(len(k) - len(q), len(k))[:, None] - np.arange(len(k))
-    q, k, v = (np.stack(np.split(np.float64(x), heads, axis=1)) for x in (q, k, v))
+    groups = heads * k.shape[1] // q.shape[1]
+    q = np.stack(np.split(np.float64(q), heads, axis=1))
+    k, v = (np.stack(np.split(np.float64(x), groups, axis=1)).repeat(heads // groups, 0) for x in (k, v))
     scores = scale * q @ k.swapaxes(1, 2)
+    if by_distance is not None:
+        nearest_first = np.stack(np.split(by_distance, heads, axis=1))[..., ::-1]
+        scores += scale * np.take_along_axis(nearest_first, distance.clip(0, window - 1)[None], 2)
+    if window is not None:
+        scores[:, distance >= window] = -np.inf
     if bias is not None:
         reach = bias.shape[1] // 2
         scores += bias[:, reach + distance.clip(-reach, reach)]

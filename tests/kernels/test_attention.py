@@ -38,6 +38,18 @@ def test_it_matches_the_definition(kernels, normal, causal, size):
         assert_allclose(kernels.attention(q, k, v, **options), expected, atol=3e-6)
 
 
+@pytest.mark.parametrize("window", [1, 7, 140])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (1, 20), (20, 5), (70, 70), (131, 4), (131, 300)])
+def test_windows_shared_keys_and_scores_by_distance_match_the_definition(
+    kernels, normal, queries, keys, window
+):
+    q, k, v = normal(queries, 4 * 5), normal(keys, 2 * 5), normal(keys, 2 * 5)
+    for by_distance in (None, normal(queries, 4 * window)):
+        options = {"heads": 4, "scale": 0.4, "causal": True, "window": window, "by_distance": by_distance}
+        expected, _ = reference.attention(q, k, v, **options)
+        assert_allclose(kernels.attention(q, k, v, **options), expected, atol=3e-6)
+
+
 @pytest.mark.parametrize("slope", [-30, 30])
 def test_scores_far_beyond_the_range_of_exp_are_safe(kernels, normal, slope):
     q, k, v = np.float32([[1], [-1]]), np.float32(slope * np.arange(1, 101)[:, None]), normal(100, 1)

@@ -12,7 +12,8 @@ from regard.kernels import Matrix, Packing, Program, ThreadPool, variants
 
 ROWS = 3
 PACKING = Packing("float32", outputs=6, inputs=8, block=16)
-WRITTEN = {"out", "cache", "weights", "logits", "scores", "normalizers"}
+RECURRENT = Packing("float32", outputs=8, inputs=2, block=16)
+WRITTEN = {"out", "cache", "weights", "logits", "scores", "normalizers", "state"}
 
 
 def floats(*shape):
@@ -40,6 +41,13 @@ def sound_arguments():
             "x": floats(ROWS, 8), "matrix": matrix, "out": floats(ROWS, 6),
             "bias": floats(6), "gate": floats(ROWS, 6), "residual": floats(ROWS, 6),
         },
+        "add": {"x": floats(ROWS, 8), "addend": floats(ROWS, 8), "out": floats(ROWS, 8), "weight": floats(8)},
+        "rotate": {"x": floats(ROWS, 8), "waves": floats(ROWS, 4)},
+        "lstm": {
+            "gates": floats(ROWS, 8), "matrix": RECURRENT.matrix(RECURRENT.pack(floats(8, 2), ThreadPool(1))),
+            "owners": indices(ROWS), "state": floats(2, 4), "out": floats(ROWS, 2),
+        },
+        "fetch": {"cache": floats(5, 8), "slots": indices(4), "out": floats(4, 8)},
         "attention": {
             **attending, "k": floats(5, 8), "v": floats(5, 8),
             "spans": np.int32([[0, 1, 0, 5], [1, 2, 1, 4]]),
@@ -47,7 +55,7 @@ def sound_arguments():
         "store": {"x": floats(ROWS, 8), "slots": np.int32([0, 1, 2]), "cache": floats(5, 8)},
         "cached_attention": {
             **attending, "cache": floats(5, 16), "slots": indices(ROWS, 4), "lengths": indices(ROWS) + 4,
-            "weights": floats(ROWS, 8),
+            "weights": floats(ROWS, 8), "by_distance": floats(ROWS, 8),
         },
         "top_k": {
             "logits": floats(ROWS, 7), "tokens": indices(ROWS, 2), "scores": floats(ROWS, 2),
@@ -116,7 +124,7 @@ def test_a_wrong_type_or_layout_is_refused_by_name(operation, name):
 
 @each_array
 def test_only_what_is_written_must_be_writable(pool, operation, name):
-    if name in WRITTEN or (operation, name) == ("top_k", "tokens"):
+    if name in WRITTEN or (operation, name) in {("top_k", "tokens"), ("rotate", "x")}:
         with pytest.raises(ValueError, match=f"^{name} must be a writable"):
             with_changed(operation, name, read_only)
     else:
@@ -124,7 +132,7 @@ def test_only_what_is_written_must_be_writable(pool, operation, name):
 
 
 ANY_WIDTH = {("top_k", "logits"), ("top_k", "banned")}
-ANY_HEIGHT = {"position_table", "spans", "cache"}
+ANY_HEIGHT = {"position_table", "spans", "cache", "state"}
 
 
 @pytest.mark.parametrize(("operation", "name"), [pair for pair in ARRAYS if pair not in ANY_WIDTH])
@@ -148,7 +156,9 @@ def test_a_row_too_few_is_refused(pool, operation, name):
         ("attention", "spans", (1, 1), ROWS),
         ("attention", "spans", (1, 2), 6),
         ("attention", "spans", (1, 3), 5),
+        ("lstm", "owners", -1, 2),
         ("store", "slots", -1, 5),
+        ("fetch", "slots", -1, 5),
         ("cached_attention", "slots", (-1, -1), 5),
         ("cached_attention", "lengths", -1, 5),
         ("top_k", "banned", (-1, -1), 7),
@@ -179,7 +189,14 @@ def test_a_refused_ban_leaves_the_logits_as_they_were(pool):
         ("attention", {"heads": 0}),
         ("attention", {"heads": 3, "bias": None}),
         ("attention", {"heads": -2}),
+        ("attention", {"window": 2}),
+        ("attention", {"window": 0, "causal": True}),
+        ("attention", {"by_distance": floats(ROWS, 4), "bias": None}),
+        ("attention", {"by_distance": floats(ROWS, 4), "bias": None, "window": 3, "causal": True}),
         ("cached_attention", {"heads": 2**63}),
+        ("cached_attention", {"key_value_heads": 0}),
+        ("cached_attention", {"key_value_heads": 1}),
+        ("lstm", {"matrix": sound_arguments()["matmul"]["matrix"]}),
         ("embed", {"positions": None}),
         ("embed", {"table": None}),
         ("matmul", {"matrix": Matrix}),
@@ -242,6 +259,16 @@ def test_a_program_that_has_run_cannot_change(pool):
     program.run(pool, ROWS)
     with pytest.raises(ValueError, match="once it has run"):
         program.norm(**arguments)
+
+
+def test_a_run_can_stop_after_the_first_operations(pool):
+    x = floats(1, 2)
+    program = program_of("add", {"x": x, "addend": x, "out": x})
+    program.add(x, x, x)
+    program.run(pool, 1, 1)
+    assert (program.operations, x.tolist()) == (2, [[2, 2]])
+    with pytest.raises(ValueError, match=r"^operations must"):
+        program.run(pool, 1, 3)
 
 
 def test_a_refused_operation_leaves_the_program_as_it_was(pool):

@@ -55,6 +55,37 @@ def test_attention_matches_the_definition(kernels, normal, rng, stored, heads, w
             assert_allclose(weights[row], padded.ravel(), rtol=1e-5)
 
 
+@pytest.mark.parametrize("keys_are_values", [False, True])
+@pytest.mark.parametrize(("heads", "groups", "width"), [(1, 1, 19), (9, 3, 16), (6, 1, 5), (4, 2, 33)])
+def test_shared_keys_and_scores_by_distance(
+    kernels, normal, rng, stored, heads, groups, width, keys_are_values
+):
+    q, by_distance = normal(1, heads * width), normal(1, heads * 12)
+    entries = reference.round_to_bfloat16(normal(20, (1 if keys_are_values else 2) * groups * width))
+    slots, options = (
+        rng.integers(20, size=(1, 15)),
+        {"heads": heads, "scale": 0.3, "by_distance": by_distance},
+    )
+
+    def attend(length, threads):
+        runner = replace(kernels, pool=ThreadPool(threads))
+        return runner.cached_attention(q, stored(entries), slots, [length], key_value_heads=groups, **options)
+
+    for length in (1, 9, 12):
+        seen = entries[slots[0, :length]]
+        k, v = seen[:, : groups * width], seen[:, -groups * width :]
+        assert_allclose(attend(length, 1), reference.attention(q, k, v, window=12, **options)[0], atol=3e-6)
+        assert attend(length, 1).tobytes() == attend(length, 2).tobytes() == attend(length, 4).tobytes()
+    with pytest.raises(IndexError, match="lengths holds 13"):
+        attend(13, 1)
+
+
+def test_fetch_gives_back_what_was_stored(kernels, normal, stored):
+    entries, out = reference.round_to_bfloat16(normal(6, 9)), blank(4, 9)
+    kernels.run("fetch", 1, cache=stored(entries), slots=np.int32([5, 0, 5, -1]), out=out)
+    assert_array_equal(out, [*entries[[5, 0, 5]], [np.nan] * 9])
+
+
 def test_scores_far_beyond_the_range_of_exp_are_safe(kernels, stored):
     cache = stored([[1024, 1], [4096, 2], [2048, 3]])
     out = kernels.cached_attention(np.float32([[1], [-1]]), cache, [[0, 1, 2]] * 2, [3, 3], heads=1, scale=1)

@@ -12,6 +12,7 @@ from own_models import FORMAT_1, small, translator
 
 from regard import RegardError, Translator, nn
 
+RECURRENT = FORMAT_1.with_name("format_1_lstm")
 ENGLISH, GERMAN = ["three one two five", "four", "two one"], ["drei eins zwei fünf", "vier", "zwei eins"]
 
 
@@ -40,15 +41,20 @@ def grouped(tmp_path_factory):
     return folder
 
 
-def test_a_model_that_the_engine_cannot_run_goes_through_torch(grouped):
-    done = command("translate", "--lines", "--strict", "-m", grouped, "--threads", 1)
+def test_a_model_that_the_engine_cannot_run_goes_through_torch():
+    done = command("translate", "--lines", "--strict", "-m", RECURRENT, "--threads", 1)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "\n".join(GERMAN), "")
+
+
+def test_the_engine_translates_with_grouped_heads(grouped):
+    done = command("translate", "--lines", "--strict", "-m", grouped, torch_installed=False)
     assert (done.returncode, done.stdout, done.stderr) == (0, "\n".join(GERMAN), "")
 
 
 @pytest.mark.parametrize(("precision", "least", "most"), [("auto", 0, 1e-5), ("bfloat16", 1e-5, 0.05)])
-def test_auto_is_float32_in_torch(grouped, precision, least, most):
-    exact = Translator(FORMAT_1, precision="float32").translate(ENGLISH)
-    results = pickle.loads(pickle.dumps(Translator(grouped, precision=precision))).translate(ENGLISH)
+def test_auto_is_float32_in_torch(precision, least, most):
+    exact = Translator(RECURRENT, precision="float32").translate(ENGLISH)
+    results = pickle.loads(pickle.dumps(Translator(RECURRENT, precision=precision))).translate(ENGLISH)
     assert [result.text for result in results] == GERMAN
     assert least <= max(abs(a.score - b.score) for a, b in zip(results, exact, strict=True)) < most
 
@@ -61,22 +67,24 @@ def test_a_rotary_model_translates_as_its_own_forward_pass_would(tmp_path):
     for _ in range(8):
         logits = model(source, torch.tensor([target]))[0, -1]
         target.append(int(logits.index_fill(0, torch.tensor([1, 2]), -torch.inf).argmax()))
-    (result,) = Translator(tmp_path).translate(ENGLISH[:1], beams=1, raw=True, max_tokens=8)
+    (result,) = Translator(tmp_path, precision="float32").translate(
+        ENGLISH[:1], beams=1, raw=True, max_tokens=8
+    )
     assert result.text == model.tokenizer.decode(target) != ""
 
 
-def test_without_torch_the_engine_works_and_the_rest_names_the_extra(grouped):
+def test_without_torch_the_engine_works_and_the_rest_names_the_extra():
     assert command("translate", "--lines", "-m", FORMAT_1, torch_installed=False).stdout == "\n".join(GERMAN)
-    for arguments, cause in (((grouped,), "grouped key/value heads"), ((FORMAT_1, "--device", "mps"), "mps")):
+    for arguments, cause in (((RECURRENT,), "lstm_translator"), ((FORMAT_1, "--device", "mps"), "mps")):
         done = command("translate", "-m", *arguments, torch_installed=False)
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
         assert cause in done.stderr
         assert "`train` extra" in done.stderr
 
 
-def test_int8_and_absent_devices_are_refused(grouped):
+def test_int8_and_absent_devices_are_refused():
     for model, options, message in (
-        (grouped, {"precision": "int8"}, "has no int8"),
+        (RECURRENT, {"precision": "int8"}, "has no int8"),
         (FORMAT_1, {"precision": "int8", "device": "cuda"}, "has no int8"),
         (FORMAT_1, {"device": "cuda:99"}, "no cuda device|no device cuda:99"),
         (FORMAT_1, {"device": "gpu"}, "device must be cpu, cuda"),
@@ -91,7 +99,8 @@ def test_a_model_of_one_stack_is_described_but_does_not_translate(tmp_path, abse
     model = small(**{absent: None})
     model.save(tmp_path)
     facts = json.loads(command("info", tmp_path, "--json", torch_installed=False).stdout)
-    assert (facts["kind"], facts["runs_on"], facts["language_pairs"]) == (kind, ["torch"], [])
+    runs_on = ["torch"] if kind == "encoder-only" else ["engine", "torch"]
+    assert (facts["kind"], facts["runs_on"], facts["language_pairs"]) == (kind, runs_on, [])
     assert facts["parameters"] == sum(weight.numel() for weight in model.parameters())
     with pytest.raises(RegardError, match=f"is {kind}, and translating takes"):
         Translator(tmp_path)

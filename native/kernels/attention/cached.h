@@ -33,6 +33,9 @@ struct Group {
 // Turns one head's scores into its weights, and the rest of their last vector into zeros.
 REGARD_INLINE void softmax(const CachedAttention& a, size_t head) {
   float* x = a.weights + head * a.weights_stride;
+  if (a.key_scores.data) {
+    for (size_t j = 0; j < a.keys; ++j) x[j] += row(a.key_scores, head)[j];
+  }
   for (size_t j = 0; j < a.keys; ++j) x[j] *= a.scale;
   if (a.bias.table.data) {
     for (size_t j = 0; j < a.keys; ++j) x[j] += bias_at(a.bias, head, ptrdiff_t(a.keys - 1 - j));
@@ -51,21 +54,43 @@ REGARD_INLINE void softmax(const CachedAttention& a, size_t head) {
   for (size_t j = 0; j < a.keys; j += lanes) store(x + j, load(x + j) * inverse);
 }
 
+// Calls body(first head, Constant<count>, offset of their keys) for runs of heads that share their keys.
+template <class Body>
+REGARD_INLINE void for_each_sharing(const CachedAttention& a, Body body) {
+  constexpr size_t most = lanes >= 16 ? 4 : 2;  // by the registers
+  size_t offset = a.first_head / a.heads_per_key * a.head_width;
+  size_t left = a.heads_per_key - a.first_head % a.heads_per_key;
+  for (size_t h = a.first_head, count; h < a.last_head; h += count) {
+    count = smaller(smaller(left, a.last_head - h), most);
+    with_constant<most>(count, [&](auto heads) REGARD_INLINE_LAMBDA { body(h, heads, offset); });
+    if ((left -= count) == 0) left = a.heads_per_key, offset += a.head_width;
+  }
+}
+
 template <class T>
 void attend_cached(const CachedAttention& task) {
   const CachedAttention a = task;  // a copy that no store can alias
   const size_t width = a.head_width;
 
   for (size_t first = 0; first < a.keys; first += cached_group) {
-    for (size_t h = a.first_head; h < a.last_head; ++h) {
-      const Group<T> keys(a.entries + first, h * width, width);
-      Floats dots[cached_group] = {zeros(), zeros(), zeros(), zeros()};
-      for_each_vector(width, [&](size_t d, size_t n) {
-        const Floats q = load(a.q + h * width + d, n);
-        REGARD_UNROLLED (j, cached_group) dots[j] = mul_add(q, load(keys.parts[j] + d, n), dots[j]);
+    for_each_sharing(a, [&](size_t head, auto heads, size_t offset) REGARD_INLINE_LAMBDA {
+      constexpr size_t Heads = decltype(heads)::value;
+      const Group<T> keys(a.entries + first, offset, width);
+      Floats dots[Heads][cached_group];
+      REGARD_UNROLLED (h, Heads)
+        REGARD_UNROLLED (j, cached_group) dots[h][j] = zeros();
+      for_each_vector(width, [&](size_t d, size_t n) REGARD_INLINE_LAMBDA {
+        REGARD_UNROLLED (j, cached_group) {
+          const Floats key = load(keys.parts[j] + d, n);
+          REGARD_UNROLLED (h, Heads)
+            dots[h][j] = mul_add(load(a.q + (head + h) * width + d, n), key, dots[h][j]);
+        }
       });
-      store_sums(a.weights + h * a.weights_stride + first, dots[0], dots[1], dots[2], dots[3]);
-    }
+      REGARD_UNROLLED (h, Heads) {
+        float* scores = a.weights + (head + h) * a.weights_stride + first;
+        store_sums(scores, dots[h][0], dots[h][1], dots[h][2], dots[h][3]);
+      }
+    });
   }
 
   for (size_t h = a.first_head; h < a.last_head; ++h) {
@@ -74,17 +99,24 @@ void attend_cached(const CachedAttention& task) {
   }
 
   for (size_t first = 0; first < a.keys; first += cached_group) {
-    for (size_t h = a.first_head; h < a.last_head; ++h) {
-      const Group<T> values(a.entries + first, (a.heads + h) * width, width);
-      const float* w = a.weights + h * a.weights_stride + first;
-      const Floats weights[cached_group] = {splat(w[0]), splat(w[1]), splat(w[2]), splat(w[3])};
-      float* out = a.out + h * width;
-      for_each_vector(width, [&](size_t d, size_t n) {
-        Floats y = load(out + d, n);
-        REGARD_UNROLLED (j, cached_group) y = mul_add(weights[j], load(values.parts[j] + d, n), y);
-        store(out + d, y, n);
+    for_each_sharing(a, [&](size_t head, auto heads, size_t offset) REGARD_INLINE_LAMBDA {
+      constexpr size_t Heads = decltype(heads)::value;
+      const Group<T> values(a.entries + first, a.values_offset + offset, width);
+      Floats weights[Heads][cached_group];
+      REGARD_UNROLLED (h, Heads)
+        REGARD_UNROLLED (j, cached_group)
+          weights[h][j] = splat(a.weights[(head + h) * a.weights_stride + first + j]);
+      for_each_vector(width, [&](size_t d, size_t n) REGARD_INLINE_LAMBDA {
+        Floats value[cached_group];
+        REGARD_UNROLLED (j, cached_group) value[j] = load(values.parts[j] + d, n);
+        REGARD_UNROLLED (h, Heads) {
+          float* out = a.out + (head + h) * width + d;
+          Floats y = load(out, n);
+          REGARD_UNROLLED (j, cached_group) y = mul_add(weights[h][j], value[j], y);
+          store(out, y, n);
+        }
       });
-    }
+    });
   }
 }
 

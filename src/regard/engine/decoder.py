@@ -1,45 +1,91 @@
 """The engine's side of the search protocol."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from regard.engine.encoding import Encoding
 from regard.engine.kv_cache import KVCache
 from regard.engine.model import Model
-from regard.engine.programs import Encoding, Programs, Stepping
+from regard.engine.reading import RUN_TOKENS, Piece, Reading, Scoring, runs
+from regard.engine.states import States
+from regard.engine.stepping import Stepping
 from regard.errors import RegardError
-from regard.protocol import NO_TOKEN, Ids, Rows, Step
+from regard.protocol import NO_TOKEN, Floats, Ids, Rows, Step
 
-# Sources are encoded in runs of about this many tokens: enough to keep the multipliers busy, few enough for
-# the activations to stay in the processor's cache.
-_ENCODER_TOKENS = 256
+
+@dataclass
+class _Programs:
+    """Each is described once, and again only when an array that it holds has been outgrown."""
+
+    encoding: Encoding | None = None
+    reading: Reading | None = None
+    stepping: Stepping | None = None
+
+    def forget(self) -> None:
+        self.encoding = self.reading = self.stepping = None
 
 
 class EngineDecoder:
-    """A `regard.protocol.Decoder`. It owns all that changes while decoding, so many can share one model."""
+    """A `regard.protocol.Decoder`, and for a model with no encoder a `LanguageDecoder`.
+
+    It owns all that changes while decoding, so many can share one model.
+    """
 
     def __init__(self, model: Model) -> None:
-        self._model = model
-        size = model.decoder.size
+        self._model, self._programs = model, _Programs()
+        attending, forget = model.decoder.attending, self._programs.forget
         # Outside float32, keys and values are kept as bfloat16: reading them is bound by memory.
-        dtype = np.float32 if model.precision == "float32" else np.uint16
-        self._programs = Programs()
-        self._source = KVCache(size.layers, 2 * size.attention_width, dtype, self._programs.forget)
-        self._target = KVCache(size.layers, 2 * size.attention_width, dtype, self._programs.forget)
+        form = (
+            attending.layers,
+            attending.entry_width,
+            np.float32 if model.precision == "float32" else np.uint16,
+        )
+        self._source = KVCache(*form, forget) if model.encoder else None
+        self._target = KVCache(*form, forget, attending.window)
+        self._states = States(model.decoder.recurrent_layers, model.config.width, forget)
 
     def join(self, sources: Sequence[Sequence[int]]) -> None:
-        for run in _runs(sources):
+        if not sources:
+            return
+        before = self._target.rows
+        self._target.join(np.zeros(len(sources), np.int32))
+        self._states.join(len(sources))
+        if self._source is None:
+            self.read([*[()] * before, *sources])
+            return
+        for run in _whole_runs(sources):
             lengths = np.array([len(source) for source in run], np.int32)
-            slots = self._source.join(lengths)
-            self._target.join(np.zeros_like(lengths))
-            programs = self._programs
+            slots, programs = self._source.join(lengths), self._programs
             if not programs.encoding or programs.encoding.capacity < len(slots):
-                programs.encoding = Encoding(self._model, self._source, max(len(slots), _ENCODER_TOKENS))
+                programs.encoding = Encoding(self._model, self._source, max(len(slots), RUN_TOKENS))
             programs.encoding.run(run, lengths, slots)
 
     def keep(self, rows: Rows) -> None:
-        self._source.keep(rows)
+        if self._source:
+            self._source.keep(rows)
         self._target.keep(rows)
+        if self._model.decoder.recurrent_layers:
+            self._states.keep(rows)
+
+    def read(self, tokens: Sequence[Sequence[int]]) -> None:
+        for _ in self._read(tokens, whole=False):
+            pass
+
+    def score(self, tokens: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[Floats]:
+        scoring, scores = Scoring(self._model), [np.empty(len(row), np.float32) for row in tokens]
+        for pieces, states in self._read(tokens, whole=True):
+            found = self._finite(scoring.run(states, _joined(targets, pieces)))
+            for piece in pieces:
+                scores[piece.row][piece.span], found = np.split(found, [len(piece)])
+        return scores
+
+    def rewind(self, lengths: Sequence[int]) -> bool:
+        if self._model.decoder.attending.window is not None:
+            return False
+        self._target.shorten(lengths)
+        return True
 
     def step(
         self,
@@ -52,11 +98,12 @@ class EngineDecoder:
         logits: bool = False,
         attention: bool = False,
     ) -> Step:
-        slots = self._target.extend()
-        stepping = self._programs.stepping
+        target = self._target
+        slots, stepping = target.extend(), self._programs.stepping
         if not stepping or stepping.attention != attention:
-            stepping = self._programs.stepping = Stepping(self._model, self._source, self._target, attention)
-        all_logits = stepping.run(tokens, slots)
+            stepping = Stepping(self._model, self._source, target, self._states, attention)
+            self._programs.stepping = stepping
+        all_logits = stepping.run(tokens, target.lengths[: target.rows] - 1, slots)
 
         rows = len(slots)
         best, scores = np.empty((rows, k), np.int32), np.empty((rows, k), np.float32)
@@ -64,8 +111,7 @@ class EngineDecoder:
         choice = self._model.program()
         choice.top_k(all_logits, best, scores, normalizers, banned=banned, renormalize=renormalize)
         choice.run(self._model.pool, rows)
-        if not np.isfinite(normalizers).all():
-            raise RegardError(f"{self._model.name}: the model's numbers overflow, so its weights are damaged")
+        self._finite(normalizers)
 
         named_scores = None
         if named is not None:
@@ -75,12 +121,30 @@ class EngineDecoder:
             best, scores, named_scores, all_logits.copy() if logits else None, *stepping.weights(rows)
         )
 
+    def _read(self, tokens: Sequence[Sequence[int]], *, whole: bool) -> Iterator[tuple[list[Piece], Floats]]:
+        target, programs, counts = self._target, self._programs, [len(row) for row in tokens]
+        target.expect(counts)
+        for pieces in runs(counts, target.lengths.tolist()):
+            positions = np.concatenate([target.lengths[p.row] + np.arange(len(p)) for p in pieces])
+            seen = target.append({piece.row: len(piece) for piece in pieces})
+            programs.reading = programs.reading or Reading(self._model, target, self._states)
+            yield pieces, programs.reading.run(pieces, _joined(tokens, pieces), positions, seen, whole=whole)
 
-def _runs(sources: Sequence[Sequence[int]]) -> Iterator[list[Sequence[int]]]:
+    def _finite(self, numbers: Floats) -> Floats:
+        if not np.isfinite(numbers).all():
+            raise RegardError(f"{self._model.name}: the model's numbers overflow, so its weights are damaged")
+        return numbers
+
+
+def _joined(rows: Sequence[Sequence[int]], pieces: list[Piece]) -> Ids:
+    return np.concatenate([rows[piece.row][piece.span] for piece in pieces], dtype=np.int32)
+
+
+def _whole_runs(sources: Sequence[Sequence[int]]) -> Iterator[list[Sequence[int]]]:
     run: list[Sequence[int]] = []
     tokens = 0
     for source in sources:
-        if run and tokens + len(source) > _ENCODER_TOKENS:
+        if run and tokens + len(source) > RUN_TOKENS:
             yield run
             run, tokens = [], 0
         run.append(source)

@@ -1,6 +1,6 @@
 """Keys and values of the rows being decoded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,20 @@ class KVCache:
     """A pool of slots, one a token, and for each row the list of its slots.
 
     Forking a row copies its list and no key or value, so beams share their source and their common past. A
-    slot is free again once no row lists it.
+    slot is free again once no row lists it. With a `window`, a row lists only so many of its latest.
 
     Programs hold these arrays, so `before_replacing` is called before one is outgrown.
     """
 
     def __init__(
-        self, layers: int, entry_width: int, dtype: type[np.generic], before_replacing: Callable[[], None]
+        self,
+        layers: int,
+        entry_width: int,
+        dtype: type[np.generic],
+        before_replacing: Callable[[], None],
+        window: int | None = None,
     ) -> None:
-        self._before_replacing = before_replacing
+        self._before_replacing, self._window, self._capacity = before_replacing, window, _FIRST_SLOTS
         self.entries: list[NDArray[Any]] = [
             aligned_empty((_FIRST_SLOTS, entry_width), dtype) for _ in range(layers)
         ]
@@ -49,11 +54,37 @@ class KVCache:
 
     def extend(self) -> Ids:
         """Lengthen every row by one slot, and return those."""
-        new = self._take(self.rows)
-        self._reserve(self.rows, self.longest + 1)
+        new, longest = self._take(self.rows), self.longest
+        if longest == self._window:
+            full = np.flatnonzero(self.lengths[: self.rows] == longest)
+            self.slots[full, : longest - 1], self.lengths[full] = self.slots[full, 1:longest], longest - 1
+        else:
+            self._reserve(self.rows, longest + 1)
         self.slots[np.arange(self.rows), self.lengths[: self.rows]] = new
         self.lengths[: self.rows] += 1
         return new
+
+    def append(self, counts: Mapping[int, int]) -> list[Ids]:
+        """Lengthen these rows by so many slots. Returns for each the slots that it had, and then the new."""
+        # All at once, or a slot that one row's window has left could go to the next while it is still read.
+        new = np.split(self._take(sum(counts.values())), np.cumsum(list(counts.values()))[:-1])
+        seen = []
+        for row, added in zip(counts, new, strict=True):
+            seen.append(np.concatenate([self.slots[row, : self.lengths[row]], added]))
+            kept = seen[-1][-(self._window or 0) :]
+            self._reserve(self.rows, len(kept))
+            self.slots[row, : len(kept)], self.lengths[row] = kept, len(kept)
+        return seen
+
+    def expect(self, counts: Sequence[int]) -> None:
+        """Grow once for so many more tokens in each row, and not again and again as they come."""
+        if self._window is None:
+            self._reserve(self.rows, int((self.lengths[: self.rows] + counts).max(initial=0)))
+            if len(self._free) < sum(counts):
+                self._collect(sum(counts))
+
+    def shorten(self, lengths: Sequence[int]) -> None:
+        np.minimum(self.lengths[: self.rows], lengths, out=self.lengths[: self.rows])
 
     def keep(self, rows: Rows) -> None:
         longest = self.longest
@@ -80,16 +111,17 @@ class KVCache:
     def _collect(self, wanted: int) -> None:
         """Find the slots that no row lists, and grow if so few are left that we would soon be here again."""
         listed = self.slots[: self.rows][np.arange(self.slots.shape[1]) < self.lengths[: self.rows, None]]
-        free = np.ones(len(self.entries[0]), np.bool_)
+        free = np.ones(self._capacity, np.bool_)
         free[listed] = False
         needed = len(free) - np.count_nonzero(free) + wanted
         if needed * 9 // 8 > len(free):
             self._grow(int(needed) * 4 // 3)
-            free = np.pad(free, (0, len(self.entries[0]) - len(free)), constant_values=True)
+            free = np.pad(free, (0, self._capacity - len(free)), constant_values=True)
         self._free = np.flatnonzero(free).astype(np.int32)
 
     def _grow(self, capacity: int) -> None:
         self._before_replacing()  # or every layer's old entries would live on beside the new
+        self._capacity = capacity
         for layer, old in enumerate(self.entries):
             self.entries[layer] = aligned_empty((capacity, old.shape[1]), old.dtype.type)
             self.entries[layer][: len(old)] = old

@@ -1,5 +1,6 @@
 """A checkpoint's weights as the engine uses them: joined, rounded and packed."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +12,14 @@ from regard.engine.positions import bias_by_distance, sinusoids
 from regard.engine.weight_cache import load_or_build
 from regard.kernels import LAYOUT_VERSION, Matrix, Packing, Precision, ThreadPool
 from regard.protocol import Floats
-from regard.spec import Checkpoint, TransformerConfig
+from regard.spec import Checkpoint, TransformerConfig, TransformerXLConfig
+from regard.spec.architectures import ModelConfig
 
 # Raise this whenever _packing or _prepare gives something else for the same checkpoint.
 _RECIPE_VERSION = 1
+
+# Tables, and matrices that are used only while loading, stay as they are.
+_PLAIN = re.compile(r"\.position|value_gate_map|^[uv]$")
 
 # Projections of the same input become one multiplication.
 _JOINED = {
@@ -27,21 +32,23 @@ _JOINED = {
 
 
 class Weights:
-    """Named as in `TransformerConfig.weight_shapes`, but for the joined ones. Never changed once loaded."""
+    """Named as in the config's `weight_shapes`, but for the joined ones. Never changed once loaded."""
 
     def __init__(
         self, checkpoint: Checkpoint, precision: Precision, pool: ThreadPool, *, cache: bool
     ) -> None:
-        shapes = checkpoint.config.weight_shapes()
+        self._precision, self._pool = precision, pool
+        config = checkpoint.config
+        shapes = config.weight_shapes()
         if precision == "int8":  # the output is balanced, so it cannot share the embedding's matrix
             shapes["output.weight"] = shapes["embedding.weight"]
         parts: dict[str, list[str]] = {}
         for name in shapes:
-            parts.setdefault(_joined(name), []).append(name)
+            parts.setdefault(_joined(config, name), []).append(name)
         packings = {
-            name: _packing(checkpoint, precision, [shapes[part] for part in group])
+            name: _packing(config, precision, [shapes[part] for part in group])
             for name, group in parts.items()
-            if len(shapes[group[0]]) == 2 and ".position" not in name
+            if len(shapes[group[0]]) == 2 and not _PLAIN.search(name)
         }
 
         def build() -> Iterator[tuple[str, NDArray[Any]]]:
@@ -58,34 +65,50 @@ class Weights:
         self.matrices.setdefault("output.weight", self.matrices["embedding.weight"])
         self.arrays: dict[str, Floats] = arrays
 
+    def packed(self, weight: Floats) -> Matrix:
+        """A matrix that is made of others."""
+        packing = Packing.fitting(self._precision, *weight.shape)
+        return packing.matrix(packing.pack(np.ascontiguousarray(weight), self._pool))
 
-def _joined(name: str) -> str:
+
+def _joined(config: ModelConfig, name: str) -> str:
+    if not isinstance(config, TransformerConfig):
+        return name
     return next((name.replace(part, whole) for part, whole in _JOINED.items() if part in name), name)
 
 
-def _packing(checkpoint: Checkpoint, precision: Precision, shapes: list[tuple[int, ...]]) -> Packing:
-    config, outputs, inputs = checkpoint.config, sum(shape[0] for shape in shapes), shapes[0][1]
-    assert isinstance(config, TransformerConfig)
+def _packing(config: ModelConfig, precision: Precision, shapes: list[tuple[int, ...]]) -> Packing:
+    outputs, inputs = sum(shape[0] for shape in shapes), shapes[0][1]
     # A post-norm model multiplies its residual stream as it is, outliers and all. On bart-large-cnn, short
     # blocks there more than halve int8's KL divergence.
-    if precision == "int8" and config.norm_place == "post" and inputs == config.width:
+    post_norm = isinstance(config, TransformerConfig | TransformerXLConfig) and config.norm_place == "post"
+    if precision == "int8" and post_norm and inputs == config.width:
         return Packing.fitting(precision, outputs, inputs, longest_block=32)
     return Packing.fitting(precision, outputs, inputs)
+
+
+def _last_norm(config: ModelConfig) -> str | None:
+    """The norm whose result only the vocabulary projection reads, so that it can take on any scales."""
+    if isinstance(config, TransformerConfig):
+        stack, layers = "decoder.", config.stacks["decoder"].layers
+    elif isinstance(config, TransformerXLConfig):
+        stack, layers = "", config.layers
+    else:
+        return None
+    return stack + ("final_norm" if config.norm_place == "pre" else f"layers.{layers - 1}.feed_forward_norm")
 
 
 def _prepare(
     checkpoint: Checkpoint, parts: dict[str, list[str]], *, balance: bool
 ) -> Iterator[tuple[str, Floats]]:
     """One weight at a time, so that a large model is never all in memory as float32."""
-    config = checkpoint.config
-    assert isinstance(config, TransformerConfig)
-    last_layer_norm = f"layers.{config.stacks['decoder'].layers - 1}.feed_forward_norm"
-    last_norm = "decoder." + ("final_norm" if config.norm_place == "pre" else last_layer_norm)
-    # Only the vocabulary projection reads the last norm's result, so scales for it cost nothing there.
-    last_scale = np.full(config.width, config.output_scale, np.float32)
+    config, last_norm = checkpoint.config, _last_norm(checkpoint.config)
+    transformer = config if isinstance(config, TransformerConfig) else None
+    last_scale = np.full(config.width, transformer.output_scale if transformer else 1, np.float32)
     if balance:
         output = checkpoint.read("embedding.weight" if config.tied_output else "output.weight")
-        last_scale *= _balance(output, checkpoint.read(f"{last_norm}.weight"))
+        if last_norm:
+            last_scale *= _balance(output, checkpoint.read(f"{last_norm}.weight"))
         yield "output.weight", output
         del output
 
@@ -93,15 +116,16 @@ def _prepare(
         if balance and name == "output.weight":
             continue
         weight = checkpoint.read(name) if group == [name] else np.concatenate([*map(checkpoint.read, group)])
-        if name.endswith("position_bias.weight"):
-            weight = bias_by_distance(weight, config.max_distance, causal=name.startswith("decoder"))
-        yield name, weight * last_scale if name.startswith(f"{last_norm}.") else weight
+        if transformer and name.endswith("position_bias.weight"):
+            weight = bias_by_distance(weight, transformer.max_distance, causal=name.startswith("decoder"))
+        yield name, weight * last_scale if name.rpartition(".")[0] == last_norm else weight
 
-    if config.positions in ("sinusoidal", "sinusoidal_split"):
-        assert config.max_positions is not None
-        table = sinusoids(config.max_positions, config.width, interleaved=config.positions == "sinusoidal")
-        yield "encoder.positions.weight", table
-        yield "decoder.positions.weight", table
+    if transformer and transformer.positions in ("sinusoidal", "sinusoidal_split"):
+        assert transformer.max_positions is not None
+        interleaved = transformer.positions == "sinusoidal"
+        table = sinusoids(transformer.max_positions, config.width, interleaved=interleaved)
+        for stack in transformer.stacks:
+            yield f"{stack}.positions.weight", table
 
 
 def _balance(output: Floats, gains: Floats) -> Floats:

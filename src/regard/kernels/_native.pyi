@@ -1,8 +1,8 @@
 """The extension module built from native/.
 
-B is the number of rows of a run, H the heads, D the head width. Arrays are used in place, never converted:
-a wrong type, shape or stride is a ValueError that names the argument; an index out of range is an IndexError.
-The rows of a matrix may lie apart, so slices of columns are fine.
+B is the number of rows of a run, H the heads, G the key/value heads, D the head width. Arrays are used in
+place, never converted: a wrong type, shape or stride is a ValueError that names the argument; an index out of
+range is an IndexError. The rows of a matrix may lie apart, so slices of columns are fine.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 _Floats = NDArray[np.float32]
 _Indices = NDArray[np.int32]
-_Cache = NDArray[np.float32] | NDArray[np.uint16]  # [slots, 2·H·D]: keys, then values; uint16 holds bfloat16
+_Cache = NDArray[np.float32] | NDArray[np.uint16]  # [slots, 2·G·D]: keys, then values; uint16 holds bfloat16
 _Array = object  # a NumPy array or a DLPack capsule
 _Precision = Literal["int8", "bfloat16", "float32"]
 
@@ -152,11 +152,16 @@ class Program:
 
     A position `bias` is [H, 2·reach + 1]. Column reach + d is for a key d positions before its query, and
     greater distances use the nearest end.
+
+    `by_distance` [B,H·W] is added to q kᵀ before the scale. For each query and head it has a number for each
+    of the W latest keys, the query's own last.
     """
 
     def __init__(self, variant: str, /) -> None: ...
-    def run(self, pool: ThreadPool, rows: int) -> None:
-        """Work on the first `rows` rows of the arrays. After a run, no operation can be added."""
+    @property
+    def operations(self) -> int: ...
+    def run(self, pool: ThreadPool, rows: int, operations: int | None = None) -> None:
+        """Do all the operations, or the first so many, on the first `rows` rows. None can be added later."""
 
     def embed(
         self,
@@ -182,13 +187,27 @@ class Program:
         out: _Floats,
         *,
         bias: _Floats | None = None,
-        activation: Literal["none", "relu", "gelu", "gelu_tanh", "silu"] = "none",
+        activation: Literal["none", "relu", "gelu", "gelu_tanh", "silu", "gelu_sigmoid"] = "none",
         gate: _Floats | None = None,
         residual: _Floats | None = None,
     ) -> None:
         """out = activation(x @ matrix.T + bias) * gate + residual, with x rounded to the matrix's precision.
 
         `out` may be `x`, `gate` or `residual`.
+        """
+
+    def add(self, x: _Floats, addend: _Floats, out: _Floats, *, weight: _Floats | None = None) -> None:
+        """out = x * weight + addend, with a weight for each column. `out` may be `x` or `addend`."""
+
+    def rotate(self, x: _Floats, waves: _Floats) -> None:
+        """Turn components i and i + D/2 of each head of x, in place. `waves` [B,D]: cosines, then sines."""
+
+    def lstm(self, gates: _Floats, matrix: Matrix, owners: _Indices, state: _Floats, out: _Floats) -> None:
+        """An LSTM's hidden states, from its projected inputs `gates` [B,4·E] and its recurrent matrix.
+
+        Adjacent rows with the same owner are a sequence, and an owner has only one. It starts from the hidden
+        state and the cell in state[owner], and leaves its last there. The gates are in the order input,
+        forget, output, candidate.
         """
 
     def attention(
@@ -202,17 +221,22 @@ class Program:
         heads: int,
         scale: float,
         causal: bool = False,
+        window: int | None = None,
         bias: _Floats | None = None,
+        by_distance: _Floats | None = None,
     ) -> None:
-        """softmax(scale · q kᵀ + bias) v for each sequence, on rows of H·D.
+        """softmax(scale · q kᵀ + bias) v for each sequence, on queries of H·D and keys and values of G·D.
 
         A row of `spans` is (first query, queries, first key, keys). Rows outside the spans, such as padding,
         are neither read nor written. The last query has the position of the last key. A query that sees
-        no key gets zeros.
+        no key gets zeros. A causal `window` W counts the query's own key.
         """
 
     def store(self, x: _Floats, slots: _Indices, cache: _Cache) -> None:
         """cache[slots] = x"""
+
+    def fetch(self, cache: _Cache, slots: _Indices, out: _Floats) -> None:
+        """out = cache[slots], up to the first slot that is -1, whatever the rows of the run."""
 
     def cached_attention(
         self,
@@ -223,13 +247,16 @@ class Program:
         out: _Floats,
         *,
         heads: int,
+        key_value_heads: int | None = None,
         scale: float,
         bias: _Floats | None = None,
+        by_distance: _Floats | None = None,
         weights: _Floats | None = None,
     ) -> None:
         """Row b's one query attends to cache[slots[b, :lengths[b]]], and has the position of the last.
 
-        With `slots` [B,S], `weights` [B,H·S] receives the attention weights.
+        In a cache of G·D columns, the keys are the values too. With `slots` [B,S], `weights` [B,H·S] receives
+        the attention weights.
         """
 
     def top_k(

@@ -1,0 +1,82 @@
+"""SHA-RNN, and the plain LSTM that it is measured against."""
+
+import numpy as np
+
+from regard.engine.network import Attending, Inputs, Network, Past
+from regard.engine.weights import Weights
+from regard.kernels import Program
+from regard.protocol import Floats
+from regard.spec import LSTMLanguageConfig, SHARNNConfig
+
+
+def _one_head(layers: int, width: int, window: int) -> Attending:
+    return Attending(
+        layers=layers,
+        heads=1,
+        key_value_heads=1,
+        head_width=width,
+        scale=width**-0.5,
+        keys_are_values=True,
+        window=window if layers else 1,
+    )
+
+
+class LSTM(Network):
+    def __init__(self, config: LSTMLanguageConfig, weights: Weights) -> None:
+        super().__init__(weights)
+        self._width, self.recurrent_layers = config.width, config.layers
+        self.attending = _one_head(0, config.width, 1)
+
+    def describe(self, program: Program, inputs: Inputs, past: Past) -> Floats:
+        x, gates = inputs.room(self._width), inputs.room(4 * self._width)
+        program.embed(self._matrix("embedding"), inputs.tokens, x)
+        for layer in range(self.recurrent_layers):
+            self._linear(program, f"layers.{layer}.input", x, gates)
+            past.recur(layer, gates, self._matrix(f"layers.{layer}.recurrent"), x)
+        return x
+
+
+class SHARNN(Network):
+    def __init__(self, config: SHARNNConfig, weights: Weights) -> None:
+        super().__init__(weights, eps=config.norm_eps)
+        self._config, self.recurrent_layers = config, config.layers
+        self.attending = _one_head(len(config.attending_layers), config.width, config.memory)
+
+    def describe(self, program: Program, inputs: Inputs, past: Past) -> Floats:
+        config = self._config
+        x, normed, memory, context = (inputs.room(config.width) for _ in range(4))
+        gates, boom = inputs.room(4 * config.width), inputs.room(config.boom * config.width)
+
+        program.embed(self._matrix("embedding"), inputs.tokens, x)
+        for layer in range(config.layers):
+            name = f"layers.{layer}"
+            self._linear(program, f"{name}.lstm.input", self._norm(program, f"{name}.lstm_norm", x, x), gates)
+            past.recur(layer, gates, self._matrix(f"{name}.lstm.recurrent"), x)
+
+            if layer in config.attending_layers:
+                head = f"{name}.self_attention"
+                query_weight, query_bias, value_gate = self._folded_gates(head)
+                self._norm(program, f"{name}.memory_norm", x, memory)
+                self._linear(program, f"{head}.query", self._norm(program, f"{head}_norm", x, x), normed)
+                program.norm(normed, query_weight, query_bias, normed, center=True, eps=config.norm_eps)
+                past.attend(config.attending_layers.index(layer), normed, memory, context)
+                program.add(context, x, x, weight=value_gate)
+
+            self._norm(program, f"{name}.boom_norm", x, normed)
+            self._linear(program, f"{name}.boom", normed, boom, activation="gelu_sigmoid")
+            self._norm(program, f"{name}.residual_norm", x, x)
+            for part in np.hsplit(boom, config.boom):
+                program.add(part, x, x)
+        return x
+
+    def _folded_gates(self, head: str) -> tuple[Floats, Floats, Floats]:
+        """The weight and bias of the query's norm with both score gates in them, and the values' gate."""
+        a, c, z = (_sigmoid(self._array(f"{head}.{name}_gate")) for name in ("query", "key", "value"))
+        mapped = (self._array(f"{head}.value_gate_map.weight") * z).sum(1)
+        e, f = np.split(mapped + self._array(f"{head}.value_gate_map.bias"), 2)
+        weight, bias = (a * c * self._array(f"{head}.query_norm.{part}") for part in ("weight", "bias"))
+        return weight, bias, np.tanh(e) * _sigmoid(f)
+
+
+def _sigmoid(x: Floats) -> Floats:
+    return (1 + np.tanh(x / 2)) / 2
