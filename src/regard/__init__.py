@@ -6,14 +6,37 @@ from typing import TYPE_CHECKING
 from regard.errors import RegardError
 
 if TYPE_CHECKING:
-    from regard.tasks.results import Alternative, Translation
+    from regard.tasks.conversation import Conversation
+    from regard.tasks.generator import Generator
+    from regard.tasks.results import Alternative, Generation, Perplexity, TokenScore, Translation
     from regard.tasks.translator import Translator
+    from regard.tasks.writing import Stream
 
 __version__ = "0.1.0"
-__all__ = ["Alternative", "RegardError", "Translation", "Translator", "__version__"]
+__all__ = [
+    "Alternative",
+    "Conversation",
+    "Generation",
+    "Generator",
+    "Perplexity",
+    "RegardError",
+    "Stream",
+    "TokenScore",
+    "Translation",
+    "Translator",
+    "__version__",
+]
 
 # Imported on first use, so that a command pays only for what it runs.
-_HOMES = {"Alternative": "tasks.results", "Translation": "tasks.results", "Translator": "tasks.translator"}
+_HOMES = {
+    **dict.fromkeys(
+        ["Alternative", "Generation", "Perplexity", "TokenScore", "Translation"], "tasks.results"
+    ),
+    "Conversation": "tasks.conversation",
+    "Generator": "tasks.generator",
+    "Stream": "tasks.writing",
+    "Translator": "tasks.translator",
+}
 
 if not TYPE_CHECKING:  # a type checker would accept any name at all
 

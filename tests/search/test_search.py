@@ -27,7 +27,7 @@ class TableDecoder:
     def keep(self, rows):
         self.rows = [self.rows[row] for row in rows]
 
-    def step(self, tokens, *, k, banned=None, renormalize=False):
+    def step(self, tokens, *, k, banned=None, renormalize=False, logits=False):
         self.rows = [(source, (*target, t)) for (source, target), t in zip(self.rows, tokens, strict=True)]
         self.batches.append([source for source, _ in self.rows])
         scores = np.full((len(tokens), VOCABULARY + k), -np.inf, np.float32)

@@ -7,7 +7,9 @@ import click
 import regard
 from regard.cli.console import say
 from regard.cli.export import export
+from regard.cli.generate import generate
 from regard.cli.models import download, info
+from regard.cli.perplexity import perplexity
 from regard.cli.score import score
 from regard.cli.train import train
 from regard.cli.translate import translate
@@ -15,12 +17,12 @@ from regard.errors import RegardError, SystemFailureError
 
 
 @click.group(
-    commands=[translate, score, train, export, download, info],
+    commands=[translate, generate, score, perplexity, train, export, download, info],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(regard.__version__, message="regard %(version)s")
 def app() -> None:
-    """Translate on your own machine, fast, with nothing lost silently."""
+    """Translate and generate text on your own machine, fast, with nothing lost silently."""
 
 
 def run(arguments: list[str]) -> int:

@@ -1,11 +1,12 @@
 """What the commands show: results on standard output; messages and progress on standard error."""
 
 import json
+import re
 import sys
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from regard.files import reporting
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 # A job shorter than this gets no bar, and does not pay for importing one.
 _SECONDS_BEFORE_A_BAR = 0.5
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but the tab and the line feed
 
 
 def show(text: str) -> None:
@@ -27,10 +29,29 @@ def show_json(facts: Mapping[str, object]) -> None:
     show(json.dumps(facts, indent=2))
 
 
+@contextmanager
+def streaming() -> Iterator[Callable[[str], None]]:
+    """Give a function that shows a model's text at once. A terminal gets control codes spelt out."""
+    stream, on_terminal = sys.stdout.buffer, sys.stdout.isatty()
+
+    def write(text: str) -> None:
+        if on_terminal:
+            text = _CONTROL.sub(lambda control: _printable(control[0]), text)
+        stream.write(text.encode())
+        stream.flush()
+
+    with reporting("write", "standard output"):
+        yield write
+
+
 def say(kind: str, message: str) -> None:
+    hint(f"regard: {kind}: {_printable(message)}\n")
+
+
+def hint(text: str) -> None:
     if sys.stderr:
         with suppress(OSError):  # with nobody listening, the exit status still tells
-            print(f"regard: {kind}: {_printable(message)}", file=sys.stderr, flush=True)
+            print(text, end="", file=sys.stderr, flush=True)
 
 
 def _printable(text: str) -> str:

@@ -25,11 +25,8 @@ from regard.tasks.options import DEFAULT_BEAMS, SearchOptions
 @click.option("--no-repeat-ngram", metavar="N", type=int, help="No run of N tokens twice in a sentence.")
 @click.option("--max-tokens", metavar="N", type=int, help="For a sentence.  [default: 3 x its length + 16]")
 @click.option("--prefix", metavar="TEXT", help="What a fine-tuned model expects before each sentence.")
-@click.option("--precision", metavar="NAME", default="auto", help="auto, int8, bfloat16 or float32.")
-@click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]")
-@click.option("--batch-size", metavar="N", type=int, help="Sentences at once; changes no result.")
-@click.option("--device", metavar="NAME", default="cpu", help="cpu, or through PyTorch cuda or mps.")
-@click.option("--strict", is_flag=True, help="Exit with 1 if there are warnings.")
+@flags.running("Sentences")
+@flags.strict
 def translate(
     files: tuple[str, ...],
     source: str | None,

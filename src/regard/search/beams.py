@@ -19,6 +19,9 @@ from regard.spec import GenerationSettings
 class Request:
     source: Sequence[int]
     max_tokens: int  # counting the end token
+    start: int | None = (
+        None  # a language model continues `source` and this token, in place of the start token
+    )
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,14 @@ class BeamSearch:
 
     def __init__(self, decoder: Decoder, settings: GenerationSettings, beams: int) -> None:
         self._decoder, self._settings, self._beams = decoder, settings, beams
-        self._rules = Rules(settings)
+        self._rules, self._penalized = Rules(settings), settings.repetition_penalty != 1
         # Enough candidates that `beams` of them go on, even if each beam's best are its end tokens.
         self._candidates = 1 if beams == 1 else beams * (1 + len(settings.end_tokens))
         self._sentences: list[_Sentence] = []
         # By sentence:
         self._lengths: Rows = np.empty(0, np.intp)  # counting the start token
         self._limits: Rows = np.empty(0, np.intp)
+        self._pasts: Rows = np.empty(0, np.intp)  # the tokens of a prompt that lie before the start token
         self._worst = np.empty(0)  # the score to beat once `beams` have finished, NaN before
         # By row. The rows of a sentence lie together, the best first.
         self._owners: Rows = np.empty(0, np.intp)
@@ -64,8 +68,15 @@ class BeamSearch:
         self._worst = np.append(self._worst, np.full(count, np.nan))
         self._owners = np.append(self._owners, np.arange(first, first + count))
         self._sums = np.append(self._sums, np.zeros(count, np.float32))
-        starts = np.full((count, self._history.shape[1]), self._settings.start_token, np.int32)
-        self._history = np.vstack([self._history, starts])
+        start = [self._settings.start_token]
+        prompts = [start if r.start is None else [*r.source, r.start] for r in requests.values()]
+        self._pasts = np.append(self._pasts, [len(prompt) - 1 for prompt in prompts])
+        rows, width = self._history.shape
+        history = np.zeros((rows + count, max(width, *map(len, prompts))), np.int32)
+        history[:rows, :width] = self._history
+        for row, prompt in zip(history[rows:], prompts, strict=True):
+            row[: len(prompt)] = prompt
+        self._history = history
 
     def step(self) -> dict[int, list[Hypothesis]]:
         """Lengthen every beam by a token, and return the hypotheses of the sentences that are now done."""
@@ -89,12 +100,17 @@ class BeamSearch:
         """For each sentence, the best continuations of any of its beams: their rows, tokens and sums."""
         owners, width = self._owners, self._candidates
         rows, lengths = np.arange(len(owners)), self._lengths[owners]
+        ends = self._pasts[owners] + lengths
+        banned = self._rules.banned(self._history, ends, lengths)
         step = self._decoder.step(
-            self._history[rows, lengths - 1],
+            self._history[rows, ends - 1],
             k=width,
-            banned=self._rules.banned(self._history, lengths),
-            renormalize=self._settings.renormalize,
+            banned=banned,
+            renormalize=self._settings.renormalize and not self._penalized,
+            logits=self._penalized,
         )
+        if self._penalized:
+            step = self._rules.penalize(step, self._history, ends, banned)
         tokens, scores = self._rules.force(step, lengths, self._limits[owners])
         sums = self._sums[:, None] + scores
         if len(rows) == len(self):
@@ -110,7 +126,7 @@ class BeamSearch:
 
     def _finish(self, index: int, row: int, token: int, total: float) -> None:
         settings, length = self._settings, int(self._lengths[index])
-        tokens = self._history[row, 1:length].tolist()
+        tokens = self._history[row, self._pasts[index] :][1:length].tolist()
         ended = token in settings.end_tokens
         forced = settings.forced_last is not None and length >= self._limits[index]
         score = total / length**settings.length_penalty
@@ -132,7 +148,7 @@ class BeamSearch:
     def _advance(self, parents: Rows, tokens: Ids, sums: Floats) -> None:
         self._decoder.keep(parents)
         self._owners, self._sums = self._owners[parents], sums
-        places = self._lengths[self._owners]
+        places = (self._pasts + self._lengths)[self._owners]
         longest = int(places.max(initial=0))
         history = np.zeros((len(parents), longest + 1), np.int32)
         history[:, :longest] = self._history[parents, :longest]
@@ -146,5 +162,6 @@ class BeamSearch:
         done = {sentence.key: sentence.finished for sentence in compress(self._sentences, ~live)}
         self._sentences = list(compress(self._sentences, live))
         self._lengths, self._limits, self._worst = self._lengths[live], self._limits[live], self._worst[live]
+        self._pasts = self._pasts[live]
         self._owners = (live.cumsum() - 1)[self._owners]
         return done

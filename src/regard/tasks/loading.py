@@ -42,18 +42,21 @@ class RunOptions:
 
             present_device(self.device)
 
-    def load(self, checkpoint: Checkpoint, *, cache: bool = True) -> Callable[[], Decoder]:
-        """Load the model once, and give what makes a decoder of it."""
+    def load(
+        self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None
+    ) -> Callable[[], Decoder]:
+        """Load the model once, and give what makes a decoder of it. `memory` replaces the config's."""
         if self.device == "cpu":
             if not (lacking := engine.unsupported(checkpoint.config)):
-                model = engine.Model(
-                    checkpoint, _PRECISIONS[self.precision], self.threads or default_threads(), cache=cache
-                )
+                precision, threads = _PRECISIONS[self.precision], self.threads or default_threads()
+                model = engine.Model(checkpoint, precision, threads, cache=cache, memory=memory)
                 return partial(engine.EngineDecoder, model)
             self._require_torch(f"{checkpoint.name}, with its {lacking},")
         from regard.nn.models.decoder import load_decoders
 
-        return load_decoders(checkpoint, self.device, self.precision == "bfloat16", self.threads)
+        return load_decoders(
+            checkpoint, self.device, self.precision == "bfloat16", self.threads, memory=memory
+        )
 
     def sentences_at_once(self, beams: int) -> int:
         return max(1, min(self.batch_size or _DEFAULT_ROWS // beams, _MAX_ROWS // beams))

@@ -1,6 +1,9 @@
-"""What a translation gives back."""
+"""What the tasks give back."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+FinishReason = Literal["end_token", "stop_string", "max_tokens", "context_full", "all_banned", "abandoned"]
 
 
 @dataclass(frozen=True)
@@ -15,3 +18,31 @@ class Translation:
     score: float  # log-probability / length^length_penalty, summed over the sentences; nearer 0 is better
     warnings: list[str]  # what may be missing from `text`
     alternatives: list[Alternative]  # the `n_best` best, starting with `text`
+
+
+@dataclass(frozen=True)
+class TokenScore:
+    token: int
+    bytes: bytes  # which may be part of a character
+    logprob: float  # the model's own, before any penalty, temperature or filter
+    alternatives: tuple["TokenScore", ...] = ()  # the likeliest tokens for this place, the best first
+
+
+@dataclass(frozen=True)
+class Generation:
+    text: str  # the continuation alone, without a stop string
+    tokens: list[int]  # without the end token, but with those that spell a stop string
+    finish_reason: FinishReason
+    prompt_tokens: int
+    warnings: list[str]
+    logprobs: list[TokenScore] | None = None  # on request, one for each of `tokens`
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    loss: float  # nats a token
+    perplexity: float
+    bits_per_byte: float
+    tokens: int
+    bytes: int  # of the text in UTF-8, with LF line ends
+    warnings: list[str]

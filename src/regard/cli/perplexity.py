@@ -1,0 +1,58 @@
+"""regard perplexity"""
+
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from regard.cli import flags
+from regard.cli.console import Bars, say, show, show_json
+from regard.files import open_input
+from regard.tasks.options import DEFAULT_CONTEXT
+
+
+@click.command()
+@click.argument("file", default="-")
+@flags.language_model
+@click.option(
+    "--context", metavar="N", type=int, help=f"Tokens in a window.  [default: up to {DEFAULT_CONTEXT}]"
+)
+@click.option("--stride", metavar="N", type=int, help="From one window to the next.  [default: half of one]")
+@flags.running("Windows")
+@flags.as_json
+def perplexity(
+    file: str, model: str | None, context: int | None, stride: int | None, as_json: bool, **running: Any
+) -> None:
+    """Measure how well a model predicts a text.
+
+    FILE may be of any length; - is standard input. Transformer-XL and SHA-RNN carry their memory through it,
+    and --context sets the length of that memory.
+
+    \b
+    Example:
+      regard perplexity book.txt -m openai-community/gpt2
+    """
+    from regard.tasks.language_model import LanguageModel
+    from regard.tasks.loading import RunOptions
+    from regard.tasks.perplexity import Measure
+
+    options = RunOptions(**running)
+    with ExitStack() as stack:
+        source = sys.stdin.buffer if file == "-" else stack.enter_context(open_input(file))
+        bars = stack.enter_context(closing(Bars()))
+        measure = Measure(LanguageModel(model, options, bars), context, stride)
+        result = measure.of_file(source, "standard input" if file == "-" else file, bars)
+    for warning in result.warnings:
+        say("warning", warning)
+    if as_json:
+        show_json(asdict(result))
+    else:
+        show(
+            f"loss           {result.loss:.4f} nats a token\n"
+            f"perplexity     {result.perplexity:,.3f}\n"
+            f"bits per byte  {result.bits_per_byte:.4f}\n"
+            f"tokens         {result.tokens:,}\n"
+            f"bytes          {result.bytes:,}"
+        )

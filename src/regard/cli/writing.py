@@ -1,0 +1,147 @@
+"""The ways in which `regard generate` takes its prompts and shows its results."""
+
+import json
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import Any
+
+from regard.cli.console import hint, say, show, streaming
+from regard.errors import RegardError
+from regard.tasks.conversation import Conversation, opening
+from regard.tasks.language_model import MAX_PROMPT_CHARACTERS, LanguageModel
+from regard.tasks.options import placed
+from regard.tasks.results import Generation
+from regard.tasks.writing import Stream, stream, write_all
+from regard.text.decoding import read_lines
+
+_INPUT = "standard input"
+
+
+class Output:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json, self.warned = as_json, False
+
+    def stream(self, text: Stream, place: str = "", interrupts: list[int] | None = None) -> None:
+        """Show the text as it is written, or until there is something in `interrupts`."""
+        with streaming() as write, text:
+            for chunk in text:
+                if not self._as_json:
+                    write(chunk)
+                if interrupts:
+                    break
+        self.end(text.result, place)
+
+    def end(self, result: Generation, place: str) -> None:
+        # A token's bytes become a list of numbers.
+        show(json.dumps(asdict(result), default=list) if self._as_json else "")
+        self.warn([place + warning for warning in result.warnings])
+
+    def warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            say("warning", warning)
+            self.warned = True
+
+
+def read_prompt() -> str:
+    """All of standard input but the last line end, which `echo` and editors add unasked."""
+    if sys.stdin.isatty():
+        hint("Type the text to continue, then Ctrl-D on a new line.\n")
+    texts: list[str] = []
+    size = 0
+    for lines in read_lines(sys.stdin.buffer, _INPUT):
+        texts += [line.text for line in lines]
+        if (size := size + sum(len(line.text) + 1 for line in lines)) > MAX_PROMPT_CHARACTERS + 1:
+            raise RegardError(
+                f"{_INPUT}: the prompt has over {MAX_PROMPT_CHARACTERS:,} characters, which is the limit; "
+                "shorten it, or give --lines if each line is a prompt"
+            )
+    return "\n".join(texts)
+
+
+def continue_text(model: LanguageModel, options: Mapping[str, Any], prompt: str, output: Output) -> None:
+    text = stream(model, model.prompt(prompt), model.plan(options))
+    output.stream(text)
+    if text.result.finish_reason == "end_token" and not text.result.text.strip():
+        remedy = "to have it answered, add --chat" if model.checkpoint.chat_template else "try --min-tokens"
+        output.warn([f"the model took the prompt for a finished text, and added nothing; {remedy}"])
+
+
+def each_line(
+    model: LanguageModel, options: Mapping[str, Any], chat: bool, system: str | None, output: Output
+) -> None:
+    plan = model.plan(options)
+    if chat:
+        model.chat_template()
+    for lines in read_lines(sys.stdin.buffer, _INPUT):
+        prompts = []
+        for line in lines:
+            messages = [*opening(system), {"role": "user", "content": line.text}]
+            with placed(f"{_INPUT}:{line.number}"):
+                prompts.append(model.prompt(messages if chat else line.text))
+        for line, result in zip(lines, write_all(model, prompts, plan), strict=True):
+            output.end(result, f"{_INPUT}:{line.number}: ")
+
+
+def converse(
+    model: LanguageModel, options: Mapping[str, Any], system: str | None, prompt: str | None, output: Output
+) -> None:
+    conversation = Conversation(model, system, options)
+    if prompt is not None:
+        output.stream(conversation.stream(prompt))
+    elif sys.stdin.isatty():
+        model.decoders()  # or the first reply would wait for it
+        _interact(conversation, output)
+    else:
+        for lines in read_lines(sys.stdin.buffer, _INPUT):
+            for line in lines:
+                if line.text.strip():
+                    with placed(place := f"{_INPUT}:{line.number}"):
+                        reply = conversation.stream(line.text)
+                    output.stream(reply, f"{place}: ")
+
+
+def _interact(conversation: Conversation, output: Output) -> None:
+    hint("Ctrl-C abandons a reply, and Ctrl-D ends the chat.\n")
+    for message in _typed():
+        try:
+            reply = conversation.stream(message)
+        except RegardError as error:  # a message that is refused need not end the chat
+            say("error", str(error))
+            continue
+        with _noting_interrupts() as interrupts:
+            output.stream(reply, interrupts=interrupts)
+        if reply.result.finish_reason == "abandoned":
+            hint("Abandoned: the model will not remember this turn.\n")
+
+
+def _typed() -> Iterator[str]:
+    if editing := sys.stdout.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401 (importing it gives `input` arrow keys and a history)
+    while True:
+        try:
+            if not editing:  # `input` would write its prompt among the results
+                hint("> ")
+            message = input("> " if editing else "")
+        except EOFError:
+            hint("\n")
+            return
+        except UnicodeDecodeError:
+            say("error", f"that line is not {sys.stdin.encoding}; set the terminal and the locale to UTF-8")
+            continue
+        if message.strip():
+            yield message
+
+
+@contextmanager
+def _noting_interrupts() -> Iterator[list[int]]:
+    """Ctrl-C waits for the end of a step, so the conversation keeps its cache."""
+    interrupts: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+    try:
+        yield interrupts
+    finally:
+        signal.signal(signal.SIGINT, before)
