@@ -1,7 +1,8 @@
 """regard train"""
 
 import time
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,16 +12,17 @@ from regard.errors import RegardError, SystemFailureError
 
 _LOADED = time.monotonic()  # as near to the command's start as Python can see
 _JOINER = "\0"  # no argument can hold it
+_FILE_LISTS = ("--data", "--text", "--valid")
 
 
-class _WithFilePairs(click.Command):
-    """click has no option that takes one value or two, so the files after one are joined before it looks."""
+class _WithFileLists(click.Command):
+    """click has no option that takes one value or more, so the files after one are joined before it looks."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         joined: list[str] = []
         for argument in args:
-            follows_file = joined[-2:-1] in (["--data"], ["--valid"]) or (
-                joined and joined[-1].startswith(("--data=", "--valid="))
+            follows_file = (len(joined) > 1 and joined[-2] in _FILE_LISTS) or (
+                joined and joined[-1].startswith(tuple(f"{name}=" for name in _FILE_LISTS))
             )
             if follows_file and not argument.startswith("-"):
                 joined[-1] += _JOINER + argument
@@ -29,12 +31,34 @@ class _WithFilePairs(click.Command):
         return super().parse_args(ctx, joined)
 
 
+_SHARED_OPTIONS = (
+    click.option("--init", metavar="MODEL", help="Fine-tune this model, in place of a preset."),
+    click.option("--minutes", metavar="M", type=float, help="For the whole command."),
+    click.option("--steps", metavar="N", type=int, help="[default: the preset's epochs]"),
+    click.option("--seed", metavar="N", type=int, help="[default: 0]"),
+    click.option("--resume", is_flag=True, help="Go on with the run in DIR."),
+    click.option("--overwrite", is_flag=True, help="Replace the model or run in DIR."),
+    click.option("--config", metavar="TOML", help="A file of settings."),
+    click.option(
+        "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Such as model.dropout=0.2."
+    ),
+    click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]"),
+    click.option("--device", metavar="NAME", default="cpu", help="cpu, cuda or mps."),
+)
+
+
+def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_SHARED_OPTIONS):
+        command = option(command)
+    return command
+
+
 @click.group()
 def train() -> None:
     """Train a model, or fine-tune one."""
 
 
-@train.command(cls=_WithFilePairs)
+@train.command(cls=_WithFileLists)
 @click.option(
     "--data",
     metavar="SOURCE TARGET",
@@ -49,16 +73,7 @@ def train() -> None:
 @click.option("--to", "target", metavar="LANG", required=True, help="The target language, such as de.")
 @click.option("--out", metavar="DIR", required=True, help="The model's folder.")
 @click.option("--preset", metavar="NAME", help="tiny, small, base or lstm.  [default: tiny]")
-@click.option("--init", metavar="MODEL", help="Fine-tune this model, in place of a preset.")
-@click.option("--minutes", metavar="M", type=float, help="For the whole command.")
-@click.option("--steps", metavar="N", type=int, help="[default: the preset's epochs]")
-@click.option("--seed", metavar="N", type=int, help="[default: 0]")
-@click.option("--resume", is_flag=True, help="Go on with the run in DIR.")
-@click.option("--overwrite", is_flag=True, help="Replace the model or run in DIR.")
-@click.option("--config", metavar="TOML", help="A file of settings.")
-@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Such as model.dropout=0.2.")
-@click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]")
-@click.option("--device", metavar="NAME", default="cpu", help="cpu, cuda or mps.")
+@_with_shared_options
 def translation(
     data: tuple[str, ...], valid: tuple[str, ...], assignments: tuple[str, ...], **options: Any
 ) -> None:
@@ -71,25 +86,55 @@ def translation(
     """
     if len(valid) > 1:
         raise RegardError("--valid is given more than once; give one corpus, as in --valid val.en val.de")
+    with _training(assignments, "a lower data.max_tokens") as shared:
+        from regard.train.translation.recipe import train_translation
+
+        corpora: list[Any] = [tuple(files.split(_JOINER)) for files in data]
+        train_translation(
+            corpora, valid=tuple(valid[0].split(_JOINER)) if valid else None, **shared, **options
+        )
+
+
+@train.command(cls=_WithFileLists)
+@click.option("--text", metavar="FILE...", multiple=True, required=True, help="Each file is a document.")
+@click.option("--valid", metavar="FILE...", multiple=True, help="[default: the end of the text]")
+@click.option("--out", metavar="DIR", required=True, help="The model's folder.")
+@click.option("--arch", metavar="NAME", help="gpt, xl, sha-rnn or lstm.  [default: gpt]")
+@click.option("--tokens", metavar="KIND", help="bytes, characters or subwords.  [default: subwords]")
+@click.option("--preset", metavar="NAME", help="tiny, small or a published recipe.  [default: tiny]")
+@_with_shared_options
+def language(
+    text: tuple[str, ...], valid: tuple[str, ...], assignments: tuple[str, ...], **options: Any
+) -> None:
+    """Train a language model on plain text.
+
+    \b
+    Example:
+      regard train language --text novel.txt --out model --minutes 5
+      regard generate "It was a dark" -m model
+    """
+    with _training(assignments, "a lower train.segment") as shared:
+        from regard.train.language.recipe import train_language
+
+        held_out = _JOINER.join(valid).split(_JOINER) if valid else None
+        train_language(_JOINER.join(text).split(_JOINER), valid=held_out, **shared, **options)
+
+
+@contextmanager
+def _training(assignments: tuple[str, ...], shorter_rows: str) -> Iterator[dict[str, Any]]:
+    """Give the arguments that every recipe takes. `shorter_rows` is the recipe's way to save memory."""
     if find_spec("torch") is None or find_spec("safetensors") is None:
         raise RegardError("training needs PyTorch; install regard with its `train` extra")
     from regard.cli.training_display import TrainingDisplay
+    from regard.train.allocation import keep_freed_memory
     from regard.train.configuration import parse_assignment
 
     settings = dict(map(parse_assignment, assignments))
-    from regard.train.translation.recipe import train_translation
-
+    keep_freed_memory()
     try:
         with closing(TrainingDisplay()) as display:
-            train_translation(
-                [tuple(files.split(_JOINER)) for files in data],
-                valid=tuple(valid[0].split(_JOINER)) if valid else None,
-                settings=settings,
-                progress=display,
-                started=_LOADED,
-                **options,
-            )
+            yield {"settings": settings, "progress": display, "started": _LOADED}
     except MemoryError:
         raise SystemFailureError(
-            "out of memory; try a higher train.accumulate, a lower data.max_tokens or a smaller model"
+            f"out of memory; try a higher train.accumulate, {shorter_rows} or a smaller model"
         ) from None

@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from regard.cli.console import say, show
 
-_NAMES = {"bleu": "BLEU", "chrf": "chrF"}
+_NAMES = {"bleu": "BLEU", "chrf": "chrF", "bits_per_byte": "bits per byte"}
+_DECIMALS = {"loss": 3, "bits_per_byte": 3}
 _SMOOTHING = 0.1  # the newest step's weight in the figures on the bar
 
 
@@ -81,7 +82,7 @@ def _place(event: Mapping[str, Any]) -> str:
 
 def _scores(scores: Mapping[str, float]) -> str:
     return ", ".join(
-        f"{_NAMES.get(name, name)} {value:.{3 if name == 'loss' else 1}f}" for name, value in scores.items()
+        f"{_NAMES.get(name, name)} {value:.{_DECIMALS.get(name, 1)}f}" for name, value in scores.items()
     )
 
 

@@ -6,12 +6,22 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from regard.train.data import Corpus
+    from regard.train.language.recipe import train_language
     from regard.train.loop import Outcome, fit
     from regard.train.objective import Loss, Objective
     from regard.train.settings import TrainSettings
     from regard.train.translation.recipe import train_translation
 
-__all__ = ["Corpus", "Loss", "Objective", "Outcome", "TrainSettings", "fit", "train_translation"]
+__all__ = [
+    "Corpus",
+    "Loss",
+    "Objective",
+    "Outcome",
+    "TrainSettings",
+    "fit",
+    "train_language",
+    "train_translation",
+]
 
 # Imported on first use, since reading data and settings needs no torch.
 _HOMES = {
@@ -21,6 +31,7 @@ _HOMES = {
     "Outcome": "loop",
     "TrainSettings": "settings",
     "fit": "loop",
+    "train_language": "language.recipe",
     "train_translation": "translation.recipe",
 }
 

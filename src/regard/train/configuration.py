@@ -6,12 +6,15 @@ import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
 from difflib import get_close_matches
+from importlib.resources import as_file, files
 from typing import Any, NamedTuple, TypeVar
 
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
 from regard.spec.reading import brief
+from regard.tasks.options import require_type
 from regard.text.decoding import read_lines
+from regard.train.settings import LENGTHS
 
 T = TypeVar("T")
 
@@ -67,6 +70,33 @@ def read_choices(path: StrPath) -> Choices:
         raise RegardError(f"{name}: not valid TOML: a value is too long or too deeply nested") from None
 
 
+def read_preset(package: str, name: str) -> Choices:
+    with as_file(files(package) / "presets" / f"{name}.toml") as path:
+        return {key: given._replace(file=None) for key, given in read_choices(path).items()}
+
+
+def with_options(settings: Mapping[str, Any] | None, **options: object) -> dict[str, Any]:
+    """A caller's settings, and over them the `train.*` ones that have an option of their own."""
+    require_type("settings", settings, Mapping | None, "a dictionary")
+    return {**(settings or {}), **{f"train.{key}": n for key, n in options.items() if n is not None}}
+
+
+def layered(
+    preset: Choices, config: StrPath | None, given: Mapping[str, Any], known: Collection[str], manual: str
+) -> tuple[Choices, bool]:
+    """The caller's settings over a file's over a preset's, and whether the first two give a length."""
+    require_type("config", config, str | os.PathLike | None, "a path")
+    choices: Choices = {}
+    own = {} if config is None else read_choices(config), choices_of(given)
+    for layer in (preset, *own):
+        _require_known(layer, known, manual)
+        if layer.keys() & LENGTHS:  # a length replaces an earlier layer's, whatever their units
+            choices.pop("train.minutes", None)
+            choices.pop("train.steps", None)
+        choices |= layer
+    return choices, any(layer.keys() & LENGTHS for layer in own)
+
+
 def parse_assignment(text: str) -> tuple[str, Any]:
     """`KEY=VALUE`, where the value is TOML's, or else text that needs no quotes."""
     key, equals, value = text.partition("=")
@@ -82,12 +112,6 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 
 def keys_of(section: str, kind: type) -> list[str]:
     return [f"{section}.{field.name}" for field in fields(kind)]
-
-
-def require_known(choices: Choices, known: Collection[str]) -> None:
-    for key, given in choices.items():
-        if key not in known:
-            raise given.refused(f"{brief(repr(key), 60)} is not a setting; {_suggestion(key, known)}")
 
 
 def build_section(section: str, kind: type[T], choices: Choices) -> T:
@@ -110,9 +134,17 @@ def _flattened(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
+def _require_known(choices: Choices, known: Collection[str], manual: str) -> None:
+    for key, given in choices.items():
+        if key not in known:
+            remedy = _suggestion(key, known) or f"{manual} lists them all"
+            raise given.refused(f"{brief(repr(key), 60)} is not a setting; {remedy}")
+
+
 def _suggestion(key: str, known: Collection[str]) -> str:
     word = key.rpartition(".")[2].lower().replace("-", "_")
     by_word = {name.rpartition(".")[2]: name for name in known}
-    near = [by_word[word] for word in get_close_matches(_ALIASES.get(word, word), by_word, n=1, cutoff=0.7)]
+    word = word if word in by_word else _ALIASES.get(word, word)
+    near = [by_word[word] for word in get_close_matches(word, by_word, n=1, cutoff=0.7)]
     near = near or get_close_matches(key, known, n=1, cutoff=0.75)
-    return f"did you mean {near[0]}?" if near else "docs/training.md lists them all"
+    return f"did you mean {near[0]}?" if near else ""

@@ -23,6 +23,7 @@ def draw_curves(records: Iterable[Mapping[str, Any]]) -> str:
         for name, value in record["scores"].items() if record.get("event") == "valid" else ():
             points = losses["validation loss"] if name == "loss" else scores[name]
             points.append((record["seconds"] / 60, value))
+    scores.pop("perplexity", None)  # it is the loss again, and would flatten the other scores
     panels = [
         f'<g transform="translate({index * _WIDTH})">\n{"".join(_panel(curves))}</g>\n'
         for index, curves in enumerate(filter(None, (losses, scores)))

@@ -18,9 +18,9 @@ from regard.train.learner import Learner
 from regard.train.log import Log
 from regard.train.objective import Objective
 from regard.train.pace import Pace
-from regard.train.run import LENGTHS, Event, Progress, Run, open_run
+from regard.train.run import Event, Progress, Run, open_run
 from regard.train.schedule import rate_factor
-from regard.train.settings import TrainSettings
+from regard.train.settings import LENGTHS, TrainSettings
 from regard.train.signals import held_signals
 from regard.train.state import Header, Position, read_tensors, write_state
 

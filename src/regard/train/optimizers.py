@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from regard.errors import RegardError
+from regard.train.lamb import Lamb
 from regard.train.muon import Muon
 from regard.train.settings import TrainSettings
 
@@ -28,10 +29,11 @@ def optimizers_for(
     for_muon = {name: w for name, w in weights.items() if name in hidden and settings.optimizer == "muon"}
     matrices = {name: w for name, w in weights.items() if name not in for_muon and w.dim() > 1}
     vectors = {name: w for name, w in weights.items() if w.dim() <= 1}
+    rule = Lamb if settings.optimizer == "lamb" else Adam
     return [
         Muon(for_muon, settings),
-        Adam(matrices, settings, settings.weight_decay),
-        Adam(vectors, settings, weight_decay=0),  # a gain or a bias has no reason to be near zero
+        rule(matrices, settings, settings.weight_decay),
+        rule(vectors, settings, weight_decay=0),  # a gain or a bias has no reason to be near zero
     ]
 
 

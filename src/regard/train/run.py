@@ -16,14 +16,13 @@ from regard.nn.models.loading import present_device
 from regard.spec.reading import brief
 from regard.tasks.options import require_type
 from regard.train.folder import RunFolder
-from regard.train.settings import TrainSettings
+from regard.train.settings import LENGTHS, TrainSettings
 from regard.train.state import Header, read_header
 from regard.train.team import Team, join_team, using_threads
 
 Event = dict[str, Any]
 Progress = Callable[[Event], None]
 
-LENGTHS = ("train.minutes", "train.steps", "train.epochs")
 _FREE = (*LENGTHS, "train.pause_at", "train.checkpoint_minutes", "train.accumulate")
 _FREE_AFTER_NAN = ("train.learning_rate", "train.muon_rate", "train.clip", "train.precision")
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from regard.spec.fields import Fields
 
-OPTIMIZERS = ("adam", "muon")
+OPTIMIZERS = ("adam", "muon", "lamb")
 SCHEDULES = ("linear", "cosine", "inverse_sqrt", "stable_decay")
 PRECISIONS = ("auto", "float32", "bfloat16")
+LENGTHS = ("train.minutes", "train.steps", "train.epochs")
 
 
 @dataclass(frozen=True, kw_only=True)

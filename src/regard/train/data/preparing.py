@@ -1,32 +1,25 @@
 """Corpora made ready for training, once: a folder that was made from the same inputs is just opened."""
 
 import json
-import os
-import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
 from regard.errors import RegardError
-from regard.files import replace_together, reporting
+from regard.files import reporting
 from regard.spec import Tokenizer
-from regard.spec.tokenizer_portable import PortableTokenizer
 from regard.train.data.batches import Pairs, Share
 from regard.train.data.building import DROPPED, SEQUENCES, VOCABULARY, Job, build
 from regard.train.data.corpus import Corpus, sides_of
-from regard.train.data.readers.opening import open_stored
+from regard.train.data.manifest import digest, hashed, made_once, tokenizer_identity
 from regard.train.data.settings import DataSettings
 from regard.train.data.store import Sequences, file_names
 from regard.train.data.vocabulary import END_TOKEN, START_TOKEN, Vocabulary
 
 _VERSION = 2  # raise it when the same inputs would give other files
-_MANIFEST = "prepared.json"
 _TOKEN_FILES = tuple(file for name in SEQUENCES for file in file_names(name))
-_FILES = (VOCABULARY, DROPPED, *_TOKEN_FILES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,55 +65,19 @@ def prepare(
         prefix=prefix,
         end_token=None if tokenizer is None else end_token,
     )
-    key = _key(job)
-    with _made(folder):
-        manifest = _read_manifest(folder, key) or _rebuild(job, folder, key, progress or (lambda _: None))
-        with reporting("read", folder):
-            return _open(job, folder, manifest)
-
-
-def _key(job: Job) -> str:
-    """It differs if anything does that the files are made from."""
-    known: object = None
-    if isinstance(job.tokenizer, PortableTokenizer):
-        known = job.tokenizer.kind, sorted((n, _hash(data)) for n, data in job.tokenizer.files.items())
-    elif job.tokenizer is not None:
-        known = os.urandom(16)  # there is no telling what it does, so its work is never used again
-    facts = _VERSION, _digests(job), job.sides, job.settings, known, job.prefix, job.end_token
-    return _hash(ascii(facts).encode())
-
-
-def _digests(job: Job) -> list[list[tuple[str, str]]]:
-    return [[(str(p), _digest(p)) for p in (c.paths if c else ())] for c in (*job.corpora, job.valid)]
-
-
-def _read_manifest(folder: Path, key: str) -> dict[str, Any] | None:
-    """None if the folder was made from other inputs, or is damaged."""
-    with suppress(OSError, ValueError, LookupError, TypeError, RegardError):
-        manifest: dict[str, Any] = json.loads((folder / _MANIFEST).read_bytes())
-        if manifest["key"] == key and manifest["checksum"] == _checksum(folder, manifest["outcome"]):
-            return manifest
-    return None
-
-
-def _rebuild(job: Job, folder: Path, key: str, progress: Callable[[str], None]) -> dict[str, Any]:
-    with reporting("write", folder):
-        old = [name for name in (_MANIFEST, *_FILES) if (folder / name).exists()]
-        for draft in folder.glob(".*.tmp/new"):  # of a process that was killed
-            if {path.name for path in draft.iterdir()} <= {_MANIFEST, *_FILES}:
-                shutil.rmtree(draft.parent)
-    with replace_together(folder, old, key=_MANIFEST) as draft:
-        before = _stamps(job)
-        outcome = asdict(build(job, draft, progress))
-        for path, stamp in _stamps(job).items():
-            if stamp != before[path]:
-                raise RegardError(
-                    f"{path}: the file changed while it was read; try again when it is complete"
-                )
-        seen = [_digest(draft / name) for name in (VOCABULARY, *_TOKEN_FILES) if (draft / name).exists()]
-        manifest = {"key": key, "checksum": _checksum(draft, outcome), "tokens": seen, "outcome": outcome}
-        (draft / _MANIFEST).write_text(json.dumps(manifest))
-    return manifest
+    paths = [[*corpus.paths] if corpus else [] for corpus in (*corpora, valid)]
+    digests = [[(str(path), digest(path)) for path in group] for group in paths]
+    facts = _VERSION, digests, job.sides, settings, tokenizer_identity(tokenizer), prefix, job.end_token
+    manifest = made_once(
+        folder,
+        facts,
+        inputs=[*chain.from_iterable(paths)],
+        files=(VOCABULARY, DROPPED, *_TOKEN_FILES),
+        seen=(VOCABULARY, *_TOKEN_FILES),
+        make=lambda draft: asdict(build(job, draft, progress or (lambda _: None))),
+    )
+    with reporting("read", folder):
+        return _open(job, folder, manifest)
 
 
 def _open(job: Job, folder: Path, manifest: dict[str, Any]) -> Prepared:
@@ -139,43 +96,5 @@ def _open(job: Job, folder: Path, manifest: dict[str, Any]) -> Prepared:
         valid_references=outcome["valid_references"],
         dropped=outcome["dropped"],
         dropped_file=folder / DROPPED,
-        fingerprint=_hash(json.dumps([manifest["tokens"], shares]).encode()),
+        fingerprint=hashed(json.dumps([manifest["tokens"], shares]).encode()),
     )
-
-
-@contextmanager
-def _made(folder: Path) -> Iterator[None]:
-    """A failure leaves no empty folders. The run's lock keeps other writers out."""
-    with reporting("write", folder):
-        if folder.exists() and not folder.is_dir():
-            raise RegardError(f"{folder}: this is a file; name a folder")
-        created = [path for path in (folder, *folder.parents) if not path.exists()]
-        folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            for path in created:
-                path.rmdir()  # which fails if the files came
-
-
-def _stamps(job: Job) -> dict[Path, tuple[int, int]]:
-    statuses = {path: path.stat() for corpus in job.corpora for path in corpus.paths}
-    return {path: (status.st_size, status.st_mtime_ns) for path, status in statuses.items()}
-
-
-def _checksum(folder: Path, outcome: object) -> str:
-    digests = [_digest(folder / name) for name in _FILES if (folder / name).exists()]
-    return _hash(json.dumps([digests, outcome]).encode())
-
-
-def _digest(path: Path) -> str:
-    digest = xxhash.xxh3_128()
-    with open_stored(path) as stream:
-        while chunk := stream.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()
-
-
-def _hash(content: bytes) -> str:
-    return xxhash.xxh3_128_hexdigest(content)

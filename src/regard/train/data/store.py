@@ -37,8 +37,8 @@ def write_sequences(folder: Path, name: str) -> Iterator[Callable[[Sequence[int]
 class Sequences:
     def __init__(self, folder: Path, name: str) -> None:
         tokens_name, bounds_name = file_names(name)
-        self.tokens: NDArray[np.int32] = _mapped(folder / tokens_name, np.int32)
-        self.bounds: Ids = _mapped(folder / bounds_name, np.int64)
+        self.tokens: NDArray[np.int32] = mapped(folder / tokens_name, np.int32)
+        self.bounds: Ids = mapped(folder / bounds_name, np.int64)
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -54,6 +54,6 @@ class Sequences:
         return self.tokens[shifts + np.arange(len(shifts))].astype(np.int64), lengths
 
 
-def _mapped(path: Path, dtype: type[np.generic]) -> NDArray[Any]:
+def mapped(path: Path, dtype: type[np.generic]) -> NDArray[Any]:
     # An empty file cannot be mapped.
     return np.asarray(np.memmap(path, dtype, "r")) if path.stat().st_size else np.empty(0, dtype)

@@ -2,8 +2,6 @@
 
 from dataclasses import asdict, dataclass, fields
 
-from torch import Tensor
-
 from regard.errors import RegardError
 from regard.nn.models.lstm import LSTMTranslator
 from regard.nn.models.transformer import Transformer
@@ -12,8 +10,6 @@ from regard.spec.config import MAX_LAYERS
 from regard.spec.fields import Fields
 
 TranslationModel = Transformer | LSTMTranslator
-
-DROPOUTS = ("dropout", "attention_dropout", "feed_forward_dropout")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,12 +84,6 @@ class ModelSettings:
 def new_model(settings: ModelSettings, vocab_size: int) -> TranslationModel:
     config = settings.config(vocab_size)
     return LSTMTranslator(config) if isinstance(config, LSTMConfig) else Transformer(config)
-
-
-def projection_of(model: TranslationModel) -> tuple[float, Tensor, Tensor | None]:
-    """The scale, weight and bias by which the logits are `scale * states @ weight.T + bias`."""
-    weight = model.embedding.weight if model.output.weight is None else model.output.weight
-    return model.config.output_scale if isinstance(model, Transformer) else 1, weight, model.output.bias
 
 
 def needs_short_rows(model: TranslationModel) -> bool:

@@ -7,13 +7,13 @@ from dataclasses import asdict
 
 from torch import Tensor
 
-from regard.nn.loss import vocabulary_loss
 from regard.train.data import Batch, Prepared
 from regard.train.dropout import RisingDropout
 from regard.train.folder import RunFolder
 from regard.train.hastening import NewTokens
 from regard.train.objective import Loss, Objective
-from regard.train.translation.models import TranslationModel, needs_short_rows, projection_of
+from regard.train.projection import loss_of
+from regard.train.translation.models import TranslationModel, needs_short_rows
 from regard.train.translation.rows import lay_out
 from regard.train.translation.settings import Teaching
 from regard.train.translation.validation import Examiner
@@ -48,22 +48,14 @@ class TranslationObjective(Objective[Batch]):
 
     def loss(self, part: Batch, memory: dict[str, Tensor]) -> Loss:
         model = self._model
-        scale, weight, bias = projection_of(model)
-        rows = lay_out(part, self._start_token, weight.device, short=needs_short_rows(model))
+        rows = lay_out(part, self._start_token, model.embedding.weight.device, short=needs_short_rows(model))
         encoded = model.encode(rows.source, packed=rows.source_packed)
         states = model.decode(
             rows.target, encoded, packed=rows.target_packed, memory_packed=rows.source_packed
         ).flatten(0, 1)
         if rows.places is not None:
             states = states.index_select(0, rows.places)
-        smoothed, plain = vocabulary_loss(
-            states if scale == 1 else states * scale,
-            weight,
-            bias,
-            rows.labels,
-            self._teaching.label_smoothing,
-        )
-        return Loss(smoothed, len(rows.labels), plain)
+        return loss_of(model, states, rows.labels, self._teaching.label_smoothing)
 
     def _updating(self) -> AbstractContextManager[None]:
         return self._new_tokens.hastened()

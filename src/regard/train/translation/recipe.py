@@ -15,11 +15,13 @@ from regard.nn.models.transformer import Transformer
 from regard.spec import GenerationSettings, Task, normalize_language
 from regard.spec.reading import brief
 from regard.tasks.options import require_type
+from regard.train.configuration import with_options
 from regard.train.data import Corpus, Prepared, prepare, texts_of
 from regard.train.extending import add_missing_characters, token_ids
+from regard.train.initial import require_apart
 from regard.train.loop import Loop, Outcome
 from regard.train.run import Progress, Run, open_run
-from regard.train.translation.initial import known_task, load_initial, require_apart
+from regard.train.translation.initial import known_task, load_initial
 from regard.train.translation.models import TranslationModel, new_model
 from regard.train.translation.objective import TranslationObjective
 from regard.train.translation.settings import Settings, choose_settings
@@ -57,10 +59,7 @@ def train_translation(
     for name, code in (("source", source), ("target", target)):
         require_type(name, code, str, "a language code")
         normalize_language(code)
-    require_type("settings", settings, Mapping | None, "a dictionary")
-    require_type("config", config, str | os.PathLike | None, "a path")
-    arguments = {"minutes": minutes, "steps": steps, "seed": seed}
-    given = {**(settings or {}), **{f"train.{key}": n for key, n in arguments.items() if n is not None}}
+    given = with_options(settings, minutes=minutes, steps=steps, seed=seed)
     chosen = choose_settings(preset, config, given, fine_tuning=init is not None)
     corpora = _weighted([*map(_corpus, data if isinstance(data, list) else [data])], chosen.mixture.weights)
     valid = None if valid is None else _corpus(valid)

@@ -2,25 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from importlib.resources import as_file, files
 from typing import Any
 
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.spec.fields import Fields, is_number
 from regard.spec.reading import brief
-from regard.train.configuration import (
-    Choices,
-    build_section,
-    choices_of,
-    keys_of,
-    read_choices,
-    require_known,
-)
+from regard.train.configuration import Choices, build_section, keys_of, layered, read_preset
 from regard.train.data import DataSettings
-from regard.train.run import LENGTHS
+from regard.train.initial import DROPOUTS, refuse_fixed, refuse_preset
 from regard.train.settings import TrainSettings
-from regard.train.translation.models import DROPOUTS, ModelSettings
+from regard.train.translation.models import ModelSettings
 
 PRESETS = ("tiny", "small", "base", "lstm")
 _SCORES = ("loss", "bleu", "chrf")
@@ -78,9 +70,6 @@ _PARTS: dict[str, tuple[str, type]] = {
     "generation": ("generation", Generation),
 }
 KEYS = [key for section, kind in _PARTS.values() for key in keys_of(section, kind)]
-_FIXED_BY_INIT = {*keys_of("model", ModelSettings), "data.vocab_size", "data.vocab_sample"} - {
-    f"model.{name}" for name in DROPOUTS
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,29 +109,17 @@ class Settings:
 def choose_settings(
     preset: str | None, config: StrPath | None, given: Mapping[str, Any], *, fine_tuning: bool
 ) -> Settings:
-    if fine_tuning and preset is not None:
-        raise RegardError("--preset makes a new model and --init starts from one; give one of them")
+    if fine_tuning:
+        refuse_preset(preset)
     if preset is not None and preset not in PRESETS:
         raise RegardError(f"the preset must be one of {', '.join(PRESETS)}, not {brief(repr(preset), 60)}")
-    choices: Choices = {}
-    own = {} if config is None else read_choices(config), choices_of(given)
-    for layer in (_read_preset("fine_tune" if fine_tuning else preset or PRESETS[0]), *own):
-        require_known(layer, KEYS)
-        if layer.keys() & LENGTHS:  # a length replaces an earlier layer's, whatever their units
-            choices.pop("train.minutes", None)
-            choices.pop("train.steps", None)
-        choices |= layer
-    for key, value in choices.items():
-        if fine_tuning and key in _FIXED_BY_INIT:
-            raise value.refused(f"{key} cannot be set with --init, whose model has its shape and vocabulary")
+    start = read_preset("regard.train.translation", "fine_tune" if fine_tuning else preset or PRESETS[0])
+    choices, has_length = layered(start, config, given, KEYS, "docs/training.md")
+    if fine_tuning:
+        refuse_fixed(choices)
     parts: dict[str, Any] = {part: build_section(*described, choices) for part, described in _PARTS.items()}
     if (name := parts["train"].best_by) not in _SCORES:  # the loop would notice only when it first validates
         raise choices["train.best_by"].refused(
             f"train.best_by must be one of {', '.join(_SCORES)}, not {brief(repr(name), 60)}"
         )
-    return Settings(**parts, chosen=choices, has_length=any(layer.keys() & LENGTHS for layer in own))
-
-
-def _read_preset(name: str) -> Choices:
-    with as_file(files("regard.train.translation") / "presets" / f"{name}.toml") as path:
-        return {key: given._replace(file=None) for key, given in read_choices(path).items()}
+    return Settings(**parts, chosen=choices, has_length=has_length)
