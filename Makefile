@@ -4,7 +4,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find native -type f)
 SOURCES := $(shell find src -name '*.py')
 TEST := $(CURDIR)/.venv-test/bin
 
-.PHONY: demo test test-all bench bench-attention bench-train clean prerequisites
+.PHONY: demo test test-all bench bench-attention bench-generate bench-train bench-language studies clean prerequisites
 
 demo: .venv/installed
 	@cat examples/letter.txt
@@ -30,9 +30,17 @@ bench: .venv/installed
 bench-attention: .venv-test/installed
 	$(TEST)/python benchmarks/attention.py $(ARGS)
 
-bench-train: .venv-test/installed
-	$(TEST)/python -m pip install --quiet matplotlib
+bench-generate: .venv/installed
+	.venv/bin/python benchmarks/generate.py $(ARGS)
+
+bench-train: .venv-test/plotting
 	$(TEST)/python benchmarks/train.py $(ARGS)
+
+bench-language: .venv-test/plotting
+	$(TEST)/python benchmarks/language.py $(ARGS)
+
+studies: .venv-test/plotting
+	$(TEST)/python benchmarks/studies.py $(ARGS)
 
 clean:
 	rm -rf .venv .venv-test build
@@ -46,6 +54,10 @@ clean:
 .venv-test/installed: $(BUILD_INPUTS) | prerequisites
 	$(PYTHON) -m venv .venv-test
 	CMAKE_ARGS=-DREGARD_WERROR=ON $(TEST)/python -m pip install --quiet --editable '.[test]'
+	@touch $@
+
+.venv-test/plotting: .venv-test/installed
+	$(TEST)/python -m pip install --quiet matplotlib
 	@touch $@
 
 prerequisites:

@@ -25,18 +25,25 @@ def output_of(
     stdin: str = "",
     variables: Mapping[str, str] | None = None,
     timeout: float | None = None,
+    with_errors: bool = False,
 ) -> str:
-    """A command's standard output. Its standard error is shown only if it fails."""
+    """A command's standard output. Its standard error is shown only if it fails, or follows on request."""
     try:
         done = subprocess.run(
-            command, input=stdin, env=variables, timeout=timeout, capture_output=True, encoding="utf-8"
+            command,
+            input=stdin,
+            env=variables,
+            timeout=timeout,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
         )
     except OSError as error:
         raise BenchmarkError(f"cannot run {command[0]}: {error.strerror}") from error
     if done.returncode:
         shown = shlex.join(map(str, command))
         raise BenchmarkError(f"{shown} ended with status {done.returncode}:\n{done.stderr.strip()}")
-    return done.stdout
+    return done.stdout + done.stderr if with_errors else done.stdout
 
 
 def positive(text: str) -> int:

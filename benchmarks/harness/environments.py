@@ -1,11 +1,14 @@
 """Virtual environments for the peers, so that none loads another's libraries."""
 
 import json
+import re
 import sys
+import sysconfig
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
-from harness.commands import BUILD, output_of, progress
+from harness.commands import BUILD, BenchmarkError, output_of, progress
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,18 @@ class Environment:
         listing = json.loads(output_of(self.program("python"), "-I", "-m", "pip", "list", "--format=json"))
         installed = {entry["name"].lower(): entry["version"] for entry in listing}
         return ", ".join(f"{package} {installed[package]}" for package in packages)
+
+
+class CurrentEnvironment(Environment):
+    """Stands in for a peer's own, where this Python has the peer already. It installs nothing."""
+
+    def program(self, name: str) -> Path:
+        for requirement in self.requirements:
+            try:
+                metadata.version(re.split("[<=>]", requirement)[0])
+            except metadata.PackageNotFoundError:
+                raise BenchmarkError(f"{sys.executable} has no {requirement}; install it with pip") from None
+        return Path(sys.executable) if name == "python" else Path(sysconfig.get_path("scripts"), name)
+
+    def versions(self, *packages: str) -> str:
+        return ", ".join(f"{package} {metadata.version(package)}" for package in packages)

@@ -1,4 +1,4 @@
-// Measures peak arithmetic rates and memory bandwidth. `limits THREADS` prints a line of JSON for each.
+// Measures peak arithmetic rates and memory bandwidth. `limits THREADS [memory]` prints JSON for each.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -69,14 +69,17 @@ void report_memory(int threads) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int threads = argc == 2 ? std::atoi(argv[1]) : 0;
+  const bool only_memory = argc == 3 && std::strcmp(argv[2], "memory") == 0;
+  const int threads = argc == 2 || only_memory ? std::atoi(argv[1]) : 0;
   if (threads < 1) {
-    std::fputs("usage: limits THREADS\n", stderr);
+    std::fputs("usage: limits THREADS [memory]\n", stderr);
     return 2;
   }
-  constexpr auto chains = std::make_integer_sequence<int, registers * 3 / 4>();
-  report_products<Float32>("float32", threads, chains);
-  report_products<Bfloat16>("bfloat16", threads, chains);
-  report_products<Int8>("int8", threads, chains);
+  if (!only_memory) {
+    constexpr auto chains = std::make_integer_sequence<int, registers * 3 / 4>();
+    report_products<Float32>("float32", threads, chains);
+    report_products<Bfloat16>("bfloat16", threads, chains);
+    report_products<Int8>("int8", threads, chains);
+  }
   report_memory(threads);
 }

@@ -28,15 +28,16 @@ def cpu_name() -> str:
     return facts.get("model name", platform.machine()) + (f" ({details})" if details else "")
 
 
-def measure_limits(threads: int) -> dict[str, Limit]:
-    """The peaks of "float32", "bfloat16", "int8" and "memory"."""
+def measure_limits(threads: int, *, arithmetic: bool = True) -> dict[str, Limit]:
+    """The peaks of "memory" and, with `arithmetic`, of "float32", "bfloat16" and "int8"."""
     BUILD.mkdir(parents=True, exist_ok=True)
     program = BUILD / "limits"
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
     source = Path(__file__).with_name("limits.cpp")
     output_of(*compiler, "-std=c++17", "-O3", native, "-pthread", source, "-o", program)
-    records = map(json.loads, output_of(program, str(threads)).splitlines())
+    only = [] if arithmetic else ["memory"]
+    records = map(json.loads, output_of(program, str(threads), *only).splitlines())
     return {record.pop("name"): Limit(**record) for record in records}
 
 

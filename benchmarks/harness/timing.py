@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.commands import BENCHMARKS, output_of, progress
 
@@ -31,15 +31,29 @@ class Measurement:
     start_seconds: float  # from launching the process to its first output
 
 
+class Answer(NamedTuple):
+    output: Any
+    seconds: float
+
+
 def measure(system: System, inputs: Sequence[Any], timeout: float | None = None) -> Measurement:
-    job = json.dumps({"options": system.options, "inputs": inputs})
-    variables = {**os.environ, **system.variables, "PYTHONPATH": str(BENCHMARKS)}
     launched = time.monotonic()  # one clock for all processes
+    report = _ask(system, {"inputs": inputs}, timeout)
+    return Measurement(start_seconds=report.pop("first_output_at") - launched, **report)
+
+
+def call(system: System, *calls: Sequence[Any]) -> list[Answer]:
+    """Make calls in one process, each given as a method of the worker's and its arguments."""
+    return [Answer(*answer) for answer in _ask(system, {"calls": calls})]
+
+
+def _ask(system: System, work: Mapping[str, Any], timeout: float | None = None) -> Any:
+    job = json.dumps({"options": system.options, **work})
+    variables = {**os.environ, **system.variables, "PYTHONPATH": str(BENCHMARKS)}
     answer = output_of(
         system.python, "-m", f"workers.{system.worker}", stdin=job, variables=variables, timeout=timeout
     )
-    report = json.loads(answer.splitlines()[-1])
-    return Measurement(start_seconds=report.pop("first_output_at") - launched, **report)
+    return json.loads(answer.splitlines()[-1])
 
 
 def compare(systems: Sequence[System], inputs: Sequence[Any], rounds: int) -> dict[System, Measurement]:

@@ -23,6 +23,17 @@ def run_job(load: Callable[..., Callable[[list], list]]) -> None:
     print(json.dumps({**figures, "outputs": outputs}))
 
 
+def run_calls(load: Callable[..., object]) -> None:
+    """`load` takes the job's options and returns an object, whose methods the job calls and times."""
+    job = json.load(sys.stdin)
+    system, answers = load(**job["options"]), []
+    for method, *arguments in job["calls"]:
+        started = time.perf_counter()
+        output = getattr(system, method)(*arguments)
+        answers.append((output, time.perf_counter() - started))
+    print(json.dumps(answers))
+
+
 def peak_bytes() -> int:
     """The most resident memory so far, mapped files included."""
     if sys.platform == "darwin":

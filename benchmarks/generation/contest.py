@@ -1,0 +1,87 @@
+"""The chosen systems on one model: trials of their settings, the race, and their quality."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from generation.systems import Entry, Quality, Regard, Setup, Transformers
+from generation.work import PROMPT, Workload
+from harness.commands import progress
+
+OUT_OF_REACH = 2  # a peer that takes so many times as long as another gets no further round
+
+Times = dict[Workload, dict[Entry, float]]  # each entry's best seconds
+
+
+@dataclass(frozen=True)
+class Contest:
+    setup: Setup
+    trials: Times
+    times: Times
+    qualities: dict[Entry, Quality]  # the reference first, if there are any
+
+
+def run_contest(
+    setup: Setup, entries: Sequence[Entry], workloads: Sequence[Workload], rounds: int, quality: bool
+) -> Contest:
+    trials: Times = {workload: {} for workload in workloads}
+    chosen = {entry: _tune(entry, trials) for entry in entries}
+    times: Times = {workload: {} for workload in workloads}
+    for number in range(1, rounds + 1):
+        # The systems take turns, so that a slow spell of the machine falls on all.
+        turns = [(best[each], each) for best in chosen.values() for each in workloads]
+        for entry, workload, seconds in _time([turn for turn in turns if _in_reach(turn[0], times[turn[1]])]):
+            progress(f"  round {number}, {workload.name}, {entry.name}: {seconds:.3f} s")
+            times[workload][entry] = min(seconds, times[workload].get(entry, seconds))
+    # Scoring is reading long prompts, so it takes the settings that suit those.
+    scorers = [best.get(PROMPT, entry) for entry, best in chosen.items()]
+    return Contest(setup, trials, times, _qualities(setup, scorers) if quality else {})
+
+
+def fastest_peer(times: dict[Entry, float]) -> float | None:
+    return min((seconds for entry, seconds in times.items() if not isinstance(entry, Regard)), default=None)
+
+
+def _tune(first: Entry, trials: Times) -> dict[Workload, Entry]:
+    """The best settings for each workload, found one change at a time. What was tried goes into `trials`."""
+    best = dict.fromkeys(trials, first)
+
+    def attempt(candidates: dict[Workload, Entry]) -> None:
+        new = {each.trial(): each for each, entry in candidates.items() if entry not in trials[each]}
+        for entry, trial, seconds in _time((candidates[each], trial) for trial, each in new.items()):
+            progress(f"  trial, {trial.name}, {entry.name} {entry.settings}".rstrip() + f": {seconds:.3f} s")
+            times = trials[workload := new[trial]]
+            times[entry] = seconds
+            best[workload] = min(best[workload], entry, key=times.__getitem__)
+
+    if first.changes:
+        attempt(dict(best))
+    for fields, only in first.changes:
+        attempt({each: replace(entry, **fields) for each, entry in best.items() if only in (None, each)})
+    return best
+
+
+def _time(turns: Iterable[tuple[Entry, Workload]]) -> Iterator[tuple[Entry, Workload, float]]:
+    """An entry's workloads run together, since loading a model can take longer than they do."""
+    grouped = defaultdict(list)
+    for entry, workload in turns:
+        grouped[entry].append(workload)
+    for entry, workloads in grouped.items():
+        for workload, seconds in zip(workloads, entry.seconds(workloads), strict=True):
+            yield entry, workload, seconds
+
+
+def _in_reach(entry: Entry, times: dict[Entry, float]) -> bool:
+    if isinstance(entry, Regard) or entry not in times:
+        return True
+    return times[entry] < OUT_OF_REACH * fastest_peer(times)
+
+
+def _qualities(setup: Setup, entries: Sequence[Entry]) -> dict[Entry, Quality]:
+    qualities = {}
+    if any(isinstance(entry, Transformers) for entry in entries):
+        entries = [*entries, Transformers(setup, "bfloat16")]
+    for entry in dict.fromkeys([Transformers(setup, "float32"), *entries]):
+        progress(f"  quality, {entry.name}")
+        qualities[entry] = entry.quality()
+    return qualities

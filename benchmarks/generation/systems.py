@@ -1,0 +1,172 @@
+"""What the contest needs of a system, and the systems that run in Python."""
+
+import platform
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from generation.work import BATCH, GREEDY_TOKENS, OPENING, SCORED, Book, Workload
+from harness.commands import BenchmarkError
+from harness.peers import Peers, ctranslate2_variables
+from harness.timing import System, call
+from regard.spec import Checkpoint
+
+_WEIGHT_BYTES = {"int8": 1, "Q8_0": 34 / 32, "bfloat16": 2, "float32": 4}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Setup:
+    """What is the same for all systems."""
+
+    checkpoint: Checkpoint
+    book: Book
+    threads: int
+    peers: Peers
+
+
+class Quality(NamedTuple):
+    losses: list[float]  # nats a token, in each of the book's windows
+    greedy: str  # the text that follows OPENING
+
+
+class Change(NamedTuple):
+    """Settings to try on top of the best so far."""
+
+    fields: dict[str, Any]
+    only: Workload | None = None  # if they can make no difference to the others
+
+
+@dataclass(frozen=True)
+class Entry(ABC):
+    """A system with one choice of settings."""
+
+    setup: Setup
+    precision: str
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    def settings(self) -> str:
+        return ""
+
+    @property
+    def changes(self) -> list[Change]:
+        return []
+
+    @property
+    def weight_bytes(self) -> float:
+        return _WEIGHT_BYTES[self.precision]
+
+    @abstractmethod
+    def seconds(self, workloads: Sequence[Workload]) -> list[float]:
+        """The best of each workload's repeats, after a warm-up."""
+
+    @abstractmethod
+    def quality(self) -> Quality: ...
+
+
+class PythonEntry(Entry):
+    """Its worker has `generate(prompts, count)` and `loss(window, scored)`."""
+
+    @abstractmethod
+    def _system(self) -> System: ...
+
+    def seconds(self, workloads: Sequence[Workload]) -> list[float]:
+        runs = [(each, turn) for each in workloads for turn in range(each.repeats + 1)]
+        counts = [each.new_tokens if turn else each.trial_tokens for each, turn in runs]
+        prompts = [self.setup.book.prompts(*run) for run in runs]
+        answers = call(self._system(), *(("generate", *pair) for pair in zip(prompts, counts, strict=True)))
+        times: dict[Workload, list[float]] = {workload: [] for workload in workloads}
+        for (workload, _), count, answer in zip(runs, counts, answers, strict=True):
+            if (lengths := list(map(len, answer.output))) != [count] * workload.streams:
+                raise BenchmarkError(f"{self.name} was asked for {count} tokens a stream and wrote {lengths}")
+            times[workload].append(answer.seconds)
+        return [min(timed) for _warm_up, *timed in times.values()]
+
+    def quality(self) -> Quality:
+        tokenizer = self.setup.checkpoint.tokenizer
+        greedy, *losses = call(
+            self._system(),
+            ("generate", [tokenizer.encode(OPENING)], GREEDY_TOKENS),
+            *(("loss", window, SCORED) for window in self.setup.book.windows),
+        )
+        return Quality([loss.output for loss in losses], tokenizer.decode(greedy.output[0]))
+
+
+class Regard(PythonEntry):
+    @property
+    def name(self) -> str:
+        return f"regard {self.precision}"
+
+    def _system(self) -> System:
+        model, threads = self.setup.checkpoint.name, self.setup.threads
+        return System(
+            name=self.name,
+            python=Path(sys.executable),
+            worker="generate_regard",
+            options={"model": model, "threads": threads, "precision": self.precision},
+        )
+
+
+@dataclass(frozen=True)
+class Transformers(PythonEntry):
+    precision: str = "float32"
+
+    @property
+    def name(self) -> str:
+        return f"transformers {self.precision}"
+
+    @property
+    def changes(self) -> list[Change]:
+        return [Change({"precision": "bfloat16"})]
+
+    def _system(self) -> System:
+        model, threads = str(self.setup.checkpoint.folder), self.setup.threads
+        return System(
+            name=self.name,
+            python=self.setup.peers.transformers.program("python"),
+            worker="generate_transformers",
+            options={"model": model, "threads": threads, "precision": self.precision},
+        )
+
+
+@dataclass(frozen=True)
+class CTranslate2(PythonEntry):
+    precision: str = "int8"
+    mkl: bool = False
+    packed: bool = False
+    replicas: int = 1  # which share the threads and the streams
+
+    @property
+    def name(self) -> str:
+        return f"CTranslate2 {self.precision}"
+
+    @property
+    def settings(self) -> str:
+        variables = ctranslate2_variables(mkl=self.mkl, packed=self.packed)
+        return ", ".join(f"{name}={value}" for name, value in (variables | self._threads).items())
+
+    @property
+    def changes(self) -> list[Change]:
+        backends = [Change({"mkl": True, "packed": packed}) for packed in (True, False)]
+        replicas = Change({"replicas": self.setup.threads}, only=BATCH)
+        return [*backends, replicas] if platform.machine() == "x86_64" else [replicas]
+
+    @property
+    def _threads(self) -> dict[str, int]:
+        return {"inter_threads": self.replicas, "intra_threads": self.setup.threads // self.replicas}
+
+    def _system(self) -> System:
+        peers = self.setup.peers
+        return System(
+            name=self.name,
+            python=peers.ctranslate2.program("python"),
+            worker="generate_ctranslate2",
+            options={"model": str(peers.ctranslate2_model(self.setup.checkpoint)), **self._threads},
+            variables=ctranslate2_variables(mkl=self.mkl, packed=self.packed),
+        )
