@@ -1,6 +1,7 @@
 #include "training.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "scratch.h"
 #include "tasks.h"
@@ -37,23 +38,106 @@ size_t task_rows(size_t rows, size_t others, size_t threads) {
   return std::min(product_rows, ceil_div(ceil_div(rows, blocks), 16) * 16);
 }
 
-}  // namespace
+size_t packed_floats(const ProductKernels& product, const MatrixProduct& p) {
+  return ceil_div(p.columns, panel_outputs) * panel_outputs * product.words(p.terms);
+}
 
-void Training::multiply(const Products& all, bool narrow) const {
-  const ProductKernels& product = kernels.product[narrow];
-  const size_t rows = all.first.rows, columns = all.first.columns, words = product.words(all.first.terms);
+// The right factors, one after another. They last until this thread packs again.
+const float* pack(Parallel& parallel, const ProductKernels& product, const Products& all) {
+  const size_t columns = all.first.columns, words = product.words(all.first.terms);
   const size_t groups = ceil_div(columns, task_columns), blocks = ceil_div(words, product_words);
-  const size_t packed_size = ceil_div(columns, panel_outputs) * panel_outputs * words;
+  const size_t packed_size = packed_floats(product, all.first);
   thread_local Scratch scratch;
   float* const packed = scratch.get<float>(all.count * packed_size);
-
   run_tasks(parallel, all.count * packed_size >= least_shared_numbers, all.count * groups * blocks,
             [&](size_t task) {
               const size_t index = task / groups / blocks;
               product.pack(one_of(all, index), part(task / blocks % groups, task_columns, columns),
                            part(task % blocks, product_words, words), packed + index * packed_size);
             });
+  return packed;
+}
 
+// Every `hands`th sequence of a recurrence. Sequences never meet, so a task takes its hand through all the
+// steps and waits for no other, while the packed weight stays in its cache.
+struct Hand {
+  const Recurrence& r;
+  const std::vector<size_t>& starts;  // of the steps in `places`
+  size_t index, hands;
+  const ProductKernels& product;
+  const float* packed;
+  MatrixProduct p;
+  float *factor, *result, *spare;  // [row][terms], [row][columns] and [row][width], which start as zeros
+
+  size_t rows(size_t step) const { return (r.sizes[step] + hands - 1 - index) / hands; }
+  size_t sequence(size_t row) const { return row * hands + index; }
+  size_t place(size_t step, size_t row) const { return r.places[starts[step] + sequence(row)]; }
+
+  LstmStep at(size_t step, size_t row) const {
+    const size_t own = place(step, row), width = r.width;
+    const float* before =
+        step ? r.cells + place(step - 1, row) * width : r.first_cells + sequence(row) * width;
+    return {r.gates + 4 * own * width, before, r.cells + own * width, width};
+  }
+
+  // result = factor · weight, in the step's rows.
+  void multiply(size_t step) {
+    p.rows = rows(step), p.a = {factor, p.terms, 1}, p.out = {result, p.columns};
+    for (size_t group = 0; p.rows && group * task_columns < p.columns; ++group)
+      product.multiply(p, packed, {0, p.rows}, part(group, task_columns, p.columns));
+  }
+};
+
+template <class Body>
+void for_hands(const Training& t, const Recurrence& r, size_t terms, size_t columns, Factor weight,
+               const Body& body) {
+  const ProductKernels& product = t.kernels.product[r.narrow];
+  const MatrixProduct p{0, terms, columns, {}, weight, 1, 0, {}, {}};
+  const float* const packed = pack(t.parallel, product, {p});
+  std::vector<size_t> starts(r.sizes.size());
+  std::exclusive_scan(r.sizes.begin(), r.sizes.end(), starts.begin(), size_t(0));
+
+  const bool shared = double(r.places.size()) * double(terms * columns) >= least_shared_products;
+  const size_t sequences = r.sizes[0], threads = shared ? t.parallel.threads() : 1;
+  const size_t hands = std::min(sequences, ceil_div(ceil_div(sequences, product_rows), threads) * threads);
+  run_tasks(t.parallel, shared, hands, [&](size_t index) {
+    const size_t rows = ceil_div(sequences, hands), floats = rows * (terms + columns + r.width);
+    thread_local Scratch scratch;
+    float* const room = scratch.get<float>(floats);
+    std::fill_n(room, floats, 0.0f);
+    Hand hand{r,
+              starts,
+              index,
+              hands,
+              product,
+              packed,
+              p,
+              room,
+              room + rows * terms,
+              room + rows * (terms + columns)};
+    body(hand);
+  });
+}
+
+template <class Body>
+void for_queries(Parallel& parallel, const LoneQueries& all, const Body& body) {
+  const size_t width = all.first.width, count = all.spans.size();
+  run_tasks(parallel, count * all.weights_stride * width >= least_shared_numbers, count, [&](size_t i) {
+    LoneQuery a = all.first;
+    const Span span = all.spans[i];
+    a.q += i * width, a.out += i * width, a.weights += i * all.weights_stride;
+    a.keys += span.first * width, a.values += span.first * width, a.count = span.end - span.first;
+    body(a, i * width, span.first * width);
+  });
+}
+
+}  // namespace
+
+void Training::multiply(const Products& all, bool narrow) const {
+  const ProductKernels& product = kernels.product[narrow];
+  const size_t rows = all.first.rows, columns = all.first.columns, groups = ceil_div(columns, task_columns);
+  const size_t packed_size = packed_floats(product, all.first);
+  const float* const packed = pack(parallel, product, all);
   const bool shared = double(all.count * packed_size) * double(rows) >= least_shared_products;
   const size_t height = task_rows(rows, all.count * groups, shared ? parallel.threads() : 1);
   const size_t heights = ceil_div(rows, height);
@@ -92,6 +176,60 @@ void Training::cross_entropy(float* logits, const int64_t* targets, float smooth
     // The bindings checked the targets, but another thread could have changed one since.
     const size_t target = std::min(size_t(targets[r]), width - 1);
     kernels.cross_entropy(logits + r * width, width, target, smoothing, losses + 2 * r);
+  });
+}
+
+void Training::boom(const Boom& b, size_t rows, float* out) const {
+  for_rows(parallel, rows, b.slices * b.width, [&](Span own) { kernels.boom(b, own, out); });
+}
+
+void Training::boom_backward(const Boom& b, size_t rows, const float* out_gradient, float* y_gradient) const {
+  for_rows(parallel, rows, b.slices * b.width,
+           [&](Span own) { kernels.boom_backward(b, own, out_gradient, y_gradient); });
+}
+
+void Training::lstm(const Recurrence& r, const float* first_hidden, float* out, float* read) const {
+  const size_t width = r.width;
+  for_hands(*this, r, width, 4 * width, {r.weight, 1, width}, [&](Hand& hand) {
+    for (size_t row = 0; row < hand.rows(0); ++row)
+      std::copy_n(first_hidden + hand.sequence(row) * width, width, hand.factor + row * width);
+    for (size_t step = 0; step < r.sizes.size(); ++step) {
+      hand.multiply(step);
+      for (size_t row = 0; row < hand.rows(step); ++row) {
+        float* const hidden = hand.factor + row * width;
+        std::copy_n(hidden, width, read + hand.place(step, row) * width);
+        kernels.lstm_step(hand.at(step, row), hand.result + 4 * row * width, hidden);
+        std::copy_n(hidden, width, out + hand.place(step, row) * width);
+      }
+    }
+  });
+}
+
+void Training::lstm_backward(const Recurrence& r, const float* out_gradient, float* gates_gradient) const {
+  const size_t width = r.width;
+  for_hands(*this, r, 4 * width, width, {r.weight, width, 1}, [&](Hand& hand) {
+    for (size_t step = r.sizes.size(); step--;) {
+      for (size_t row = 0; row < hand.rows(step); ++row) {
+        const size_t place = hand.place(step, row);
+        float* const of_gates = hand.factor + 4 * row * width;
+        kernels.lstm_step_backward(hand.at(step, row), out_gradient + place * width,
+                                   hand.result + row * width, hand.spare + row * width, of_gates);
+        std::copy_n(of_gates, 4 * width, gates_gradient + 4 * place * width);
+      }
+      if (step) hand.multiply(step);
+    }
+  });
+}
+
+void Training::attend_alone(const LoneQueries& all) const {
+  for_queries(parallel, all, [&](const LoneQuery& a, size_t, size_t) { kernels.attend_alone(a); });
+}
+
+void Training::attend_alone_backward(const LoneQueries& all, const float* out_gradient, float* q_gradient,
+                                     float* keys_gradient, float* values_gradient) const {
+  for_queries(parallel, all, [&](const LoneQuery& a, size_t query, size_t key) {
+    kernels.attend_alone_backward(a, out_gradient + query, q_gradient + query, keys_gradient + key,
+                                  values_gradient + key);
   });
 }
 

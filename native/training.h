@@ -3,6 +3,8 @@
 // The bindings have checked that the shapes agree. No result depends on the number of threads.
 #pragma once
 
+#include <vector>
+
 #include "kernels/interface.h"
 #include "threads.h"
 
@@ -13,6 +15,24 @@ struct Products {
   MatrixProduct first;
   size_t count = 1;
   size_t a_stride = 0, b_stride = 0, addend_stride = 0, out_stride = 0;
+};
+
+// An LSTM over sequences that are read side by side. Step t has the first sizes[t] of them, and `places`
+// lists each step's rows of the arrays after the step before's.
+struct Recurrence {
+  std::vector<size_t> places, sizes;
+  size_t width;
+  const float* weight;       // [4·width][width]
+  const float* first_cells;  // [sequence][width]
+  float *gates, *cells;      // [place][4·width] and [place][width]
+  bool narrow;
+};
+
+// Query i attends to the rows spans[i] of the keys and values. `first` has row 0 of every array.
+struct LoneQueries {
+  LoneQuery first;
+  std::vector<Span> spans;
+  size_t weights_stride;
 };
 
 // A task takes so many rows, and a norm's gradients have a partial sum for each task.
@@ -32,6 +52,14 @@ struct Training {
   void norm_backward(const NormGradients&, size_t rows, float* sums) const;
   void cross_entropy(float* logits, const int64_t* targets, float smoothing, size_t rows, size_t width,
                      float* losses) const;
+  void boom(const Boom&, size_t rows, float* out) const;
+  void boom_backward(const Boom&, size_t rows, const float* out_gradient, float* y_gradient) const;
+  // `read` gets the hidden state before each step, and `out` the one after.
+  void lstm(const Recurrence&, const float* first_hidden, float* out, float* read) const;
+  void lstm_backward(const Recurrence&, const float* out_gradient, float* gates_gradient) const;
+  void attend_alone(const LoneQueries&) const;
+  void attend_alone_backward(const LoneQueries&, const float* out_gradient, float* q_gradient,
+                             float* keys_gradient, float* values_gradient) const;
 };
 
 }  // namespace regard

@@ -2,8 +2,11 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "binding.h"
 #include "dropout.h"
@@ -49,6 +52,14 @@ struct Operand {
     return data;
   }
 
+  // Whether rows are contiguous and no two overlap, be they a matrix's or those of one index side by side.
+  bool has_distinct_rows() const {
+    const size_t inner = strides[0] < strides[1] ? 0 : 1, outer = 1 - inner;
+    const size_t extent = (shape[inner] - 1) * strides[inner] + width();
+    return adjacent(2) && (shape[inner] == 1 || strides[inner] >= width()) &&
+           (shape[outer] == 1 || strides[outer] >= extent);
+  }
+
   Factor factor() const {
     require(adjacent(1) || adjacent(2), name, "be contiguous along its rows or its columns");
     return {data, shape[1] == 1 ? 1 : strides[1], shape[2] == 1 ? 1 : strides[2]};
@@ -57,6 +68,65 @@ struct Operand {
 
 using Input = Operand<const float>;
 using Output = Operand<float>;
+
+// A copy, which no other thread can change once it is checked.
+std::vector<size_t> indices(nb::handle object, const char* name, size_t count, size_t end) {
+  const Operand<const int64_t> array(object, name);
+  const int64_t* data = array.contiguous(1, count);
+  std::vector<size_t> copy(data, data + count);
+  require(*std::max_element(copy.begin(), copy.end()) < end, name, "lie within the arrays");
+  return copy;
+}
+
+Dropout checked_dropout(double share, std::pair<uint32_t, uint32_t> seed) {
+  require(share >= 0 && share <= 1, "share", "be from 0 to 1");
+  return dropout_of(share, seed.first, seed.second);
+}
+
+// `summed` has the shape of the result.
+template <class T>
+Boom boom_of(const Input& y, const Operand<T>& summed, const Dropout& dropout) {
+  require(y.width() % summed.width() == 0, "y", "have whole slices");
+  summed.contiguous(y.rows(), summed.width());
+  return {y.contiguous(y.rows(), y.width()), summed.width(), y.width() / summed.width(), dropout};
+}
+
+Recurrence recurrence_of(nb::handle places, const std::vector<size_t>& sizes, const Input& weight,
+                         const Input& cell, const Output& gates, const Output& cells, bool narrow) {
+  const size_t width = cell.width(), rows = cells.rows();
+  require(!sizes.empty() && sizes[0] >= 1 && sizes[0] <= cell.rows() &&
+              std::is_sorted(sizes.rbegin(), sizes.rend()),
+          "sizes", "start from 1 to the number of sequences, and never rise");
+  return {indices(places, "places", std::accumulate(sizes.begin(), sizes.end(), size_t(0)), rows),
+          sizes,
+          width,
+          weight.contiguous(4 * width, width),
+          cell.contiguous(cell.rows(), width),
+          gates.contiguous(rows, 4 * width),
+          cells.contiguous(rows, width),
+          narrow};
+}
+
+LoneQueries lone_queries_of(const Input& q, const Input& keys, const Input& values, nb::handle starts_object,
+                            nb::handle lengths_object, const Output& weights, const Output& out) {
+  const size_t count = q.rows(), width = q.width(), rows = keys.rows();
+  const auto starts = indices(starts_object, "starts", count, rows + 1);
+  const auto lengths = indices(lengths_object, "lengths", count, weights.width() + 1);
+  std::vector<Span> spans(count);
+  for (size_t i = 0; i < count; ++i) {
+    spans[i] = {starts[i], starts[i] + lengths[i]};
+    require(spans[i].end <= rows, "lengths", "lie within the arrays");
+  }
+  const LoneQuery first{q.contiguous(count, width),
+                        keys.contiguous(rows, width),
+                        values.contiguous(rows, width),
+                        weights.contiguous(count, weights.width()),
+                        out.contiguous(count, width),
+                        0,
+                        width,
+                        1 / std::sqrt(float(width))};
+  return {first, std::move(spans), weights.width()};
+}
 
 class BoundTraining {
  public:
@@ -69,8 +139,9 @@ class BoundTraining {
     const Output out(out_object, "out");
     const size_t count = a.shape[0], rows = a.shape[1], terms = a.shape[2], columns = b.shape[2];
     require(b.shape[0] == count && b.shape[1] == terms, "b", "have a row for each column of a");
-    require(out.shape[0] == count, "out", "have as many matrices as a");
-    out.contiguous(count * rows, columns);
+    require(out.shape[0] == count && out.shape[1] == rows && out.width() == columns, "out",
+            "have the shape that the others call for");
+    require(out.has_distinct_rows(), "out", "have contiguous rows that do not overlap");
     require(!addend.data || ((addend.shape[0] == 1 || addend.shape[0] == count) &&
                              (addend.shape[1] == 1 || addend.shape[1] == rows) && addend.width() == columns &&
                              addend.adjacent(2)),
@@ -83,7 +154,7 @@ class BoundTraining {
                               scale,
                               addend_scale,
                               {addend.data, addend.strides[1]},
-                              {out.data, columns}};
+                              {out.data, out.strides[1]}};
     const Products all{first, count, a.strides[0], b.strides[0], addend.strides[0], out.strides[0]};
     run([&](const Training& t) { t.multiply(all, narrow); });
   }
@@ -134,11 +205,10 @@ class BoundTraining {
 
   void add_dropped(nb::handle x_object, nb::handle addend_object, nb::handle out_object, double share,
                    std::pair<uint32_t, uint32_t> seed) {
-    require(share >= 0 && share <= 1, "share", "be from 0 to 1");
     const Input x(x_object, "x"), addend(addend_object, "addend", true);
     const Output out(out_object, "out");
     require_alike(x, x, addend, out);
-    const Dropout dropout = dropout_of(share, seed.first, seed.second);
+    const Dropout dropout = checked_dropout(share, seed);
     run([&](const Training& t) {
       t.add_dropped(dropout, x.data, addend.data, x.rows(), x.width(), out.data);
     });
@@ -179,9 +249,71 @@ class BoundTraining {
     });
   }
 
+  void boom(nb::handle y_object, nb::handle out_object, double share, std::pair<uint32_t, uint32_t> seed) {
+    const Input y(y_object, "y");
+    const Output out(out_object, "out");
+    const Boom b = boom_of(y, out, checked_dropout(share, seed));
+    run([&](const Training& t) { t.boom(b, y.rows(), out.data); });
+  }
+
+  void boom_backward(nb::handle y_object, nb::handle out_gradient_object, nb::handle y_gradient_object,
+                     double share, std::pair<uint32_t, uint32_t> seed) {
+    const Input y(y_object, "y"), g(out_gradient_object, "out_gradient");
+    const Output dy(y_gradient_object, "y_gradient");
+    require_alike(y, dy);
+    const Boom b = boom_of(y, g, checked_dropout(share, seed));
+    run([&](const Training& t) { t.boom_backward(b, y.rows(), g.data, dy.data); });
+  }
+
+  void lstm(nb::handle places, const std::vector<size_t>& sizes, nb::handle weight_object,
+            nb::handle hidden_object, nb::handle cell_object, nb::handle gates_object,
+            nb::handle cells_object, nb::handle out_object, nb::handle read_object, bool narrow) {
+    const Input weight(weight_object, "weight"), hidden(hidden_object, "hidden"), cell(cell_object, "cell");
+    const Output gates(gates_object, "gates"), cells(cells_object, "cells");
+    const Output out(out_object, "out"), read(read_object, "read");
+    const Recurrence r = recurrence_of(places, sizes, weight, cell, gates, cells, narrow);
+    require_alike(cell, hidden), require_alike(cells, out, read);
+    run([&](const Training& t) { t.lstm(r, hidden.data, out.data, read.data); });
+  }
+
+  void lstm_backward(nb::handle places, const std::vector<size_t>& sizes, nb::handle weight_object,
+                     nb::handle cell_object, nb::handle gates_object, nb::handle cells_object,
+                     nb::handle out_gradient_object, nb::handle gates_gradient_object, bool narrow) {
+    const Input weight(weight_object, "weight"), cell(cell_object, "cell"),
+        g(out_gradient_object, "out_gradient");
+    const Output gates(gates_object, "gates"), cells(cells_object, "cells");
+    const Output of_gates(gates_gradient_object, "gates_gradient");
+    const Recurrence r = recurrence_of(places, sizes, weight, cell, gates, cells, narrow);
+    require_alike(cells, g), require_alike(gates, of_gates);
+    run([&](const Training& t) { t.lstm_backward(r, g.data, of_gates.data); });
+  }
+
+  void attend_alone(nb::handle q_object, nb::handle keys_object, nb::handle values_object, nb::handle starts,
+                    nb::handle lengths, nb::handle weights_object, nb::handle out_object) {
+    const Input q(q_object, "q"), keys(keys_object, "keys"), values(values_object, "values");
+    const Output weights(weights_object, "weights"), out(out_object, "out");
+    const LoneQueries all = lone_queries_of(q, keys, values, starts, lengths, weights, out);
+    run([&](const Training& t) { t.attend_alone(all); });
+  }
+
+  void attend_alone_backward(nb::handle q_object, nb::handle keys_object, nb::handle values_object,
+                             nb::handle starts, nb::handle lengths, nb::handle weights_object,
+                             nb::handle out_object, nb::handle out_gradient_object,
+                             nb::handle q_gradient_object, nb::handle keys_gradient_object,
+                             nb::handle values_gradient_object) {
+    const Input q(q_object, "q"), keys(keys_object, "keys"), values(values_object, "values");
+    const Input g(out_gradient_object, "out_gradient");
+    const Output weights(weights_object, "weights"), out(out_object, "out"),
+        dq(q_gradient_object, "q_gradient");
+    const Output dk(keys_gradient_object, "keys_gradient"), dv(values_gradient_object, "values_gradient");
+    const LoneQueries all = lone_queries_of(q, keys, values, starts, lengths, weights, out);
+    require_alike(q, g, dq), require_alike(keys, dk, dv);
+    run([&](const Training& t) { t.attend_alone_backward(all, g.data, dq.data, dk.data, dv.data); });
+  }
+
  private:
-  template <class... Operands>
-  static void require_alike(const Input& model, const Operands&... operands) {
+  template <class Model, class... Operands>
+  static void require_alike(const Model& model, const Operands&... operands) {
     (operands.contiguous(model.rows(), model.width()), ...);
   }
 
@@ -210,6 +342,18 @@ void bind_training(nb::module_& m) {
       .def("norm_backward", &BoundTraining::norm_backward, "x"_a, "weight"_a, "out_gradient"_a,
            "x_gradient"_a, "sums"_a, "center"_a, "eps"_a)
       .def("cross_entropy", &BoundTraining::cross_entropy, "logits"_a, "targets"_a, "losses"_a, "smoothing"_a)
+      .def("boom", &BoundTraining::boom, "y"_a, "out"_a, "share"_a, "seed"_a)
+      .def("boom_backward", &BoundTraining::boom_backward, "y"_a, "out_gradient"_a, "y_gradient"_a, "share"_a,
+           "seed"_a)
+      .def("lstm", &BoundTraining::lstm, "places"_a, "sizes"_a, "weight"_a, "hidden"_a, "cell"_a, "gates"_a,
+           "cells"_a, "out"_a, "read"_a, "narrow"_a)
+      .def("lstm_backward", &BoundTraining::lstm_backward, "places"_a, "sizes"_a, "weight"_a, "cell"_a,
+           "gates"_a, "cells"_a, "out_gradient"_a, "gates_gradient"_a, "narrow"_a)
+      .def("attend_alone", &BoundTraining::attend_alone, "q"_a, "keys"_a, "values"_a, "starts"_a, "lengths"_a,
+           "weights"_a, "out"_a)
+      .def("attend_alone_backward", &BoundTraining::attend_alone_backward, "q"_a, "keys"_a, "values"_a,
+           "starts"_a, "lengths"_a, "weights"_a, "out"_a, "out_gradient"_a, "q_gradient"_a, "keys_gradient"_a,
+           "values_gradient"_a)
       .attr("ROWS_A_SUM") = rows_a_task;
 }
 

@@ -199,6 +199,29 @@ struct NormGradients {
   float eps;
 };
 
+// One step of one sequence. The input, forget and output gates and the candidate lie one after another.
+struct LstmStep {
+  float* gates;  // what the input gives them; afterwards their activations
+  const float* cell_before;
+  float* cell;
+  size_t width;
+};
+
+// One query, one head, and `count` keys and values of its own.
+struct LoneQuery {
+  const float *q, *keys, *values;
+  float *weights, *out;
+  size_t count, width;
+  float scale;
+};
+
+// Rows of y have `slices` of `width`.
+struct Boom {
+  const float* y;
+  size_t width, slices;
+  Dropout dropout;
+};
+
 struct Kernels {
   MatmulKernels matmul[3];  // by Precision
   const AttentionKernels* attention;
@@ -220,6 +243,16 @@ struct Kernels {
   void (*norm_backward)(const NormGradients&, Span rows, float* weight_gradient, float* bias_gradient);
   // Turns logits into their gradient. `losses` gets the loss with smoothing and without.
   void (*cross_entropy)(float* logits, size_t count, size_t target, float smoothing, float* losses);
+  void (*boom)(const Boom&, Span rows, float* out);
+  void (*boom_backward)(const Boom&, Span rows, const float* out_gradient, float* y_gradient);
+  void (*lstm_step)(const LstmStep&, const float* from_hidden, float* hidden);
+  // The hidden state's gradient is the sum of the first two. The cell's becomes that of the cell before.
+  void (*lstm_step_backward)(const LstmStep&, const float* out_gradient, const float* hidden_gradient,
+                             float* cell_gradient, float* gates_gradient);
+  void (*attend_alone)(const LoneQuery&);
+  // Adds to the gradients of the keys and values.
+  void (*attend_alone_backward)(const LoneQuery&, const float* out_gradient, float* q_gradient,
+                                float* keys_gradient, float* values_gradient);
 };
 
 }  // namespace regard

@@ -3,6 +3,7 @@
 #include "matmul.h"
 #include "rows.h"
 #include "training/product.h"
+#include "training/recurrence.h"
 #include "training/rows.h"
 
 namespace regard {
@@ -24,6 +25,12 @@ const Kernels REGARD_VARIANT = {
     add_dropped,
     norm_backward,
     cross_entropy,
+    boom,
+    boom_backward,
+    lstm_step,
+    lstm_step_backward,
+    attend_alone,
+    attend_alone_backward,
 };
 
 }  // namespace regard

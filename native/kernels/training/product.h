@@ -179,6 +179,8 @@ void multiply_rows(const MatrixProduct& p, const float* packed, Span rows, Span 
   const size_t all_words = words_of<Terms>(p.terms), count = rows.end - rows.first;
   const size_t tiles =
       ceil_div(count, float_tile_rows) * ceil_div(columns.end - columns.first, panel_columns);
+  // Two tiles of four rows keep the multipliers busier than one of six and one of two.
+  const size_t tile_rows = ceil_div(count, ceil_div(count, float_tile_rows));
   const auto fetcher_of = [&](size_t first_row, size_t word, size_t steps) {
     const size_t term = word * Terms::per_word;
     if (first_row >= p.rows || term >= p.terms) return Fetcher();
@@ -203,7 +205,7 @@ void multiply_rows(const MatrixProduct& p, const float* packed, Span rows, Span 
 
     const size_t steps = tiles * words / words_a_round, next = first_word + words;
     Fetcher fetcher = next < all_words ? fetcher_of(rows.first, next, steps) : fetcher_of(rows.end, 0, steps);
-    for (size_t i = 0; i < count; i += float_tile_rows) {
+    for (size_t i = 0; i < count; i += tile_rows) {
       for (size_t j = columns.first; j < columns.end; j += panel_columns) {
         const Rows<float> out{row(p.out, rows.first + i) + j, p.out.stride};
         ProductTile tile{block + i * row_stride,
@@ -218,7 +220,7 @@ void multiply_rows(const MatrixProduct& p, const float* packed, Span rows, Span 
           tile.addend = {p.addend.data ? row(p.addend, rows.first + i) + j : nullptr, p.addend.stride};
           tile.addend_scale = p.addend_scale;
         }
-        with_constant<float_tile_rows>(count - i, [&](auto height) REGARD_INLINE_LAMBDA {
+        with_constant<float_tile_rows>(smaller(tile_rows, count - i), [&](auto height) REGARD_INLINE_LAMBDA {
           multiply_product_tile<Terms, decltype(height)::value, row_stride, word_stride>(tile, fetcher);
         });
       }

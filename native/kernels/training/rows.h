@@ -1,4 +1,4 @@
-// What training does along rows: dropout, the gradients of norms, and cross-entropy.
+// What training does along rows: dropout, Boom, the gradients of norms, and cross-entropy.
 #pragma once
 
 #include "../draws.h"
@@ -7,23 +7,62 @@
 namespace regard {
 namespace {
 
-// The rows must lie in one tile of keys.
-void add_dropped(const Dropout& dropout, const float* x, const float* addend, Span rows, size_t width,
-                 float* out) {
+// Calls body(row, column, lanes in use, drop) over some columns, where drop(x) is x after dropout. The rows
+// must lie in one tile of keys.
+template <class Body>
+REGARD_INLINE void with_dropout(const Dropout& dropout, Span rows, Range all_columns, Body body) {
   const Floats gain = splat(dropout.gain);
-  for (size_t first = 0; first < width; first += panel_queries) {
-    const Range columns{first, smaller(width, first + panel_queries)};
+  for (size_t first = all_columns.first; first < all_columns.end; first += panel_queries) {
+    const Range columns{first, smaller(all_columns.end, first + panel_queries)};
     Draws draws(dropout, columns);
     draws.start({rows.first, rows.end});
     for (size_t i = rows.first; i < rows.end; ++i) {
-      const size_t start = i * width + first;
       for_each_vector(columns.size(), [&](size_t j, size_t n) REGARD_INLINE_LAMBDA {
-        Floats y = load(x + start + j, n) * gain;
-        if (draws.any()) y = zero_where(draws.dropped(i, j), y);
-        store(out + start + j, addend ? y + load(addend + start + j, n) : y, n);
+        body(i, first + j, n, [&](Floats x) REGARD_INLINE_LAMBDA {
+          return draws.any() ? zero_where(draws.dropped(i, j), x * gain) : x * gain;
+        });
       });
     }
   }
+}
+
+void add_dropped(const Dropout& dropout, const float* x, const float* addend, Span rows, size_t width,
+                 float* out) {
+  with_dropout(dropout, rows, {0, width}, [&](size_t i, size_t j, size_t n, auto drop) REGARD_INLINE_LAMBDA {
+    const size_t place = i * width + j;
+    const Floats y = drop(load(x + place, n));
+    store(out + place, addend ? y + load(addend + place, n) : y, n);
+  });
+}
+
+// Calls body(place in y, place in the sum, lanes in use, drop), a slice at a time.
+template <class Body>
+REGARD_INLINE void for_slices(const Boom& b, Span rows, Body body) {
+  const size_t width = b.width, all = b.slices * width;
+  for (size_t first = 0; first < all; first += width) {
+    with_dropout(b.dropout, rows, {first, first + width},
+                 [&](size_t i, size_t j, size_t n, auto drop)
+                     REGARD_INLINE_LAMBDA { body(i * all + j, i * width + j - first, n, drop); });
+  }
+}
+
+constexpr float boom_slope = 1.702f;
+
+void boom(const Boom& b, Span rows, float* out) {
+  std::memset(out + rows.first * b.width, 0, (rows.end - rows.first) * b.width * sizeof(float));
+  for_slices(b, rows, [&](size_t wide, size_t summed, size_t n, auto drop) REGARD_INLINE_LAMBDA {
+    const Floats y = load(b.y + wide, n);
+    store(out + summed, load(out + summed, n) + drop(times_sigmoid(y, y * splat(boom_slope))), n);
+  });
+}
+
+// With z = 1.702 y, the slope of y σ(z) is σ(z) (1 + z (1 - σ(z))).
+void boom_backward(const Boom& b, Span rows, const float* out_gradient, float* y_gradient) {
+  const Floats one = splat(1.0f);
+  for_slices(b, rows, [&](size_t wide, size_t summed, size_t n, auto drop) REGARD_INLINE_LAMBDA {
+    const Floats z = load(b.y + wide, n) * splat(boom_slope), gate = times_sigmoid(one, z);
+    store(y_gradient + wide, drop(load(out_gradient + summed, n)) * gate * mul_add(z, one - gate, one), n);
+  });
 }
 
 // Where u is the normalised row, r its scale and h = g · weight: dx = r (h - mean(h) - u · mean(h u)).

@@ -105,8 +105,8 @@ class Training:
     ) -> None:
         """out = scale · a @ b + addend_scale · addend, where the addend broadcasts or is `out` itself.
 
-        a and b need be contiguous only along their rows or their columns. With `narrow`, they are rounded to
-        bfloat16 if the processor multiplies that faster.
+        a and b need be contiguous only along their rows or their columns, and out along its rows. With
+        `narrow`, a and b are rounded to bfloat16 if the processor multiplies that faster.
         """
 
     def linear(self, x: _Array, weight: _Array, bias: _Array | None, out: _Array, narrow: bool) -> None:
@@ -146,6 +146,77 @@ class Training:
 
     def cross_entropy(self, logits: _Array, targets: _Array, losses: _Array, smoothing: float) -> None:
         """Turn the logits into their gradient. `losses` [rows,2] gets the loss with smoothing and without."""
+
+    def boom(self, y: _Array, out: _Array, share: float, seed: Sequence[int]) -> None:
+        """out = dropout(y · σ(1.702 y)), summed over slices as wide as out. The draws are `add_dropped`'s."""
+
+    def boom_backward(
+        self, y: _Array, out_gradient: _Array, y_gradient: _Array, share: float, seed: Sequence[int]
+    ) -> None: ...
+    def lstm(
+        self,
+        places: _Array,
+        sizes: Sequence[int],
+        weight: _Array,
+        hidden: _Array,
+        cell: _Array,
+        gates: _Array,
+        cells: _Array,
+        out: _Array,
+        read: _Array,
+        narrow: bool,
+    ) -> None:
+        """Take N sequences through an LSTM with the recurrent `weight`, from `hidden` and `cell` [N,E].
+
+        Step t has the first sizes[t] sequences. `places` (int64) lists each step's rows of the other arrays,
+        none twice, and rows that it leaves out are not touched. `gates` [P,4E] has the input's part, and
+        gets the activations. `cells` and `out` [P,E] get the state after a step, `read` the hidden one before.
+        """
+
+    def lstm_backward(
+        self,
+        places: _Array,
+        sizes: Sequence[int],
+        weight: _Array,
+        cell: _Array,
+        gates: _Array,
+        cells: _Array,
+        out_gradient: _Array,
+        gates_gradient: _Array,
+        narrow: bool,
+    ) -> None:
+        """The gradient of the gates before their activations, given what `lstm` left."""
+
+    def attend_alone(
+        self,
+        q: _Array,
+        keys: _Array,
+        values: _Array,
+        starts: _Array,
+        lengths: _Array,
+        weights: _Array,
+        out: _Array,
+    ) -> None:
+        """softmax(q·k / √E) v for each query [N,E], over lengths[n] rows of keys and values from starts[n].
+
+        Both of those are int64. The start of each row of `weights` gets the softmax.
+        """
+
+    def attend_alone_backward(
+        self,
+        q: _Array,
+        keys: _Array,
+        values: _Array,
+        starts: _Array,
+        lengths: _Array,
+        weights: _Array,
+        out: _Array,
+        out_gradient: _Array,
+        q_gradient: _Array,
+        keys_gradient: _Array,
+        values_gradient: _Array,
+    ) -> None:
+        """Fill the gradient of q, and add to the other two. No two queries may share a key."""
 
 class Program:
     """A list of operations on fixed arrays. Each method adds one; `run` does them all without the GIL.

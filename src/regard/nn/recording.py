@@ -55,6 +55,10 @@ class AttentionLayer(torch.nn.Module):
             return self._silenced(core.attention(q, k, v, **options))
         return self._silenced(custom.call(self.attention, q, k, v, options))
 
+    def _undisturbed(self) -> bool:
+        """Whether `attend` would only call `nn.attention`, so that a fused operation may take its place."""
+        return not (self._recordings or self._heads_off) and self.attention in (None, core.attention)
+
     @torch.no_grad()
     def _weights(self, q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
         if self.attention is None or self.attention is core.attention:

@@ -16,6 +16,8 @@ from regard.nn.checks import (
 from regard.nn.core.arguments import checked_mask
 from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
+from regard.nn.operations.dispatch import suits_kernels
+from regard.nn.operations.relative import distance_scores, relative_attention
 from regard.nn.positions import SinusoidalPositions
 from regard.nn.recording import AttentionLayer
 
@@ -90,33 +92,32 @@ class RelativeAttention(AttentionLayer):
             require_paired("memory", memory, "x", x)
             context = torch.cat([memory, x], dim=1)
 
-        q = self._split(self.query(x))
-        keys, values = map(self._split, self.key_value(context).chunk(2, dim=-1))
-        by_distance = self._distance_scores(q + v[:, None], context.shape[1], clamp_len)
-        if bias is not None:
-            checked_mask(q, keys, None, bias, True, None, None, None, None)  # adding would hide its faults
-            by_distance = by_distance + bias
-        heads = self.attend(
-            q + u[:, None],
-            keys,
-            values,
-            allow=allow,
-            bias=by_distance,
-            causal=True,
-            window=window,
-            key_lengths=key_lengths,
-            dropout=self.dropout if self.training else 0.0,
-        )
-        output: Tensor = self.output(heads.transpose(1, 2).flatten(2))
+        heads, keys = (self.heads, self.head_width), context.shape[1]
+        q, key_values = self.query(x).unflatten(2, heads), self.key_value(context).unflatten(2, (2, *heads))
+        for_keys, for_distances = q + u, q + v
+        operands = [y.transpose(1, 2) for y in (for_keys, *key_values.unbind(2))]
+        mask = checked_mask(operands[0], operands[1], allow, bias, True, window, key_lengths, None, None)
+        r = self._distances(min(keys, mask.window or keys), clamp_len)
+        share = self.dropout if self.training else 0.0
+        if bias is None and self._undisturbed() and suits_kernels(x, for_keys, for_distances, key_values, r):
+            mixed = relative_attention(for_keys, for_distances, key_values, r, mask, share)
+        else:
+            scores = distance_scores(for_distances, r, keys)
+            masks = {"allow": allow, "causal": True, "window": window, "key_lengths": key_lengths}
+            mixed = self.attend(
+                *operands, bias=scores if bias is None else scores + bias, dropout=share, **masks
+            )
+            mixed = mixed.transpose(1, 2)
+        output: Tensor = self.output(mixed.flatten(2))
         return output
 
-    def _distance_scores(self, q: Tensor, keys: int, clamp_len: int | None) -> Tensor:
-        """q_i·r / √D for every key, [B,H,T,S]. Where the key is after the query it holds rubbish."""
-        distances = torch.arange(keys, -1, -1, device=q.device)
-        distances = distances if clamp_len is None else distances.clamp(max=min(clamp_len, keys))
-        waves = self.sinusoids(self.query.weight.new_zeros(1, keys + 1, self.width), distances)[0]
-        r = self.position(waves).unflatten(1, (self.heads, self.head_width)) / self.head_width**0.5
-        return _shifted(torch.einsum("bhtd,shd->bhts", q, r))
+    def _distances(self, count: int, clamp_len: int | None) -> Tensor:
+        """r / √D for the distances from count - 1 down to 0, [H,count,D]."""
+        weight = self.position.weight
+        distances = torch.arange(count - 1, -1, -1, device=weight.device)
+        distances = distances if clamp_len is None else distances.clamp(max=min(clamp_len, count))
+        r: Tensor = self.position(self.sinusoids(weight.new_zeros(1, count, self.width), distances)[0])
+        return r.view(count, self.heads, self.head_width).transpose(0, 1) / self.head_width**0.5
 
     def _given_or_own(self, name: str, given: Tensor | None, own: Tensor | None) -> Tensor:
         x, shape = own if given is None else given, (self.heads, self.head_width)
@@ -125,21 +126,8 @@ class RelativeAttention(AttentionLayer):
         require_like(name, x, self.query.weight)
         return x
 
-    def _split(self, x: Tensor) -> Tensor:
-        """[B,T,H·D] -> [B,H,T,D]."""
-        return x.view(*x.shape[:2], self.heads, self.head_width).transpose(1, 2)
-
     def extra_repr(self) -> str:
         return f"heads={self.heads}, dropout={self.dropout}"
-
-
-def _shifted(scores: Tensor) -> Tensor:
-    """The relative shift, as a view: from columns for distances S down to 0, to columns for the S keys.
-
-    Key j of query i is in column j + T - i, which in rows of S + 1 laid end to end is place T + i·S + j.
-    """
-    batch, heads, queries, distances = scores.shape
-    return scores.flatten(2)[:, :, queries:].view(batch, heads, queries, distances - 1)
 
 
 def _shared_or_new(name: str, given: torch.nn.Parameter | None, shape: tuple[int, int]) -> torch.nn.Parameter:

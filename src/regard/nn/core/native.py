@@ -50,7 +50,7 @@ def attend(
         out = _Differentiable.apply(*tensors, causal, window, scale, dropout)  # type: ignore[no-untyped-call]
     else:
         out = _empty_output(q, v)
-        _kernel(*tensors, causal, window, scale, dropout).forward(shared_threads(), to_dlpack(out))
+        kernel_of(*tensors, causal, window, scale, dropout).forward(shared_threads(), to_dlpack(out))
     return out
 
 
@@ -79,7 +79,7 @@ def _empty_results(q: Tensor, k: Tensor, v: Tensor, *_: Any) -> tuple[Tensor, Te
 
 def _forward(*inputs: Any) -> tuple[Tensor, Tensor]:
     out, softmax = _empty_results(*inputs)
-    _kernel(*inputs).forward(shared_threads(), to_dlpack(out), to_dlpack(softmax))
+    kernel_of(*inputs).forward(shared_threads(), to_dlpack(out), to_dlpack(softmax))
     return out, softmax
 
 
@@ -94,7 +94,7 @@ def _empty_gradients(
 
 def _backward(gradient: Tensor, out: Tensor, softmax: Tensor, of_bias: bool, *inputs: Any) -> list[Tensor]:
     gradients = _empty_gradients(gradient, out, softmax, of_bias, *inputs)
-    _kernel(*inputs).backward(shared_threads(), *map(to_dlpack, (out, softmax, gradient, *gradients)))
+    kernel_of(*inputs).backward(shared_threads(), *map(to_dlpack, (out, softmax, gradient, *gradients)))
     return gradients
 
 
@@ -124,7 +124,7 @@ def _differentiable_gradients(gradient: Tensor, of_bias: bool, *inputs: Any) -> 
     return gradients_of(definition, (q, k, v, bias) if of_bias else (q, k, v), gradient)
 
 
-def _kernel(*inputs: Any) -> kernels.Attention:
+def kernel_of(*inputs: Any) -> kernels.Attention:
     *arrays, seed, causal, window, scale, dropout = inputs
     q, k, v, allow, bias, first, end = [None if x is None else to_dlpack(x) for x in arrays]
     words = (0, 0) if seed is None else seed.tolist()

@@ -13,11 +13,13 @@ from regard.nn.checks import checked_tokens, require_like, require_states
 from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
 from regard.nn.decoder_cell import AttentionDecoderCell
+from regard.nn.models.attentive_steps import AttentiveSteps, Plan
 from regard.nn.models.model import Model, require_config
 from regard.nn.models.recurrence import LSTM
 from regard.nn.models.sequences import Sequences
 from regard.nn.models.vocabulary import Embedding, Output
 from regard.nn.operations import add_dropped
+from regard.nn.operations.dispatch import suits_kernels
 from regard.spec import LSTMConfig
 
 
@@ -184,36 +186,50 @@ class _Decoder(torch.nn.Module):
         schedule = targets.schedule()
         for index, layer in enumerate(self.layers):
             x = add_dropped(layer(x, schedule), self.dropout if self.training else 0, x if index else None)
-        sources = sources[schedule.order]
-        keys, values, previous = self.read(memory, sources)
-        outputs = []
-        for hidden in torch.split(schedule.gather(x), schedule.sizes):
-            if (rows := len(hidden)) < len(keys):
-                keys, values, previous = keys[:rows], values[:rows], previous[:rows]
-            previous = self._attend(hidden, previous, keys, values, sources.lengths[:rows])
-            outputs.append(previous)
-        return schedule.scatter(torch.cat(outputs), len(x))
+        sources, hidden = sources[schedule.order], schedule.gather(x)
+        kept = add_dropped(torch.ones_like(hidden), self.dropout if self.training else 0)
+        tensors = hidden, sources.mean(memory), self.key(memory), memory
+        weights = [*self.cross_attention.parameters(), *self.norm.parameters()]
+        plan = Plan(schedule.sizes, sources, kept, self.norm.eps)
+        if self.cross_attention._undisturbed() and suits_kernels(*tensors, *weights) and len(memory):
+            return schedule.scatter(AttentiveSteps.apply(plan, *tensors, *weights), len(x))  # type: ignore[no-untyped-call]
+        return schedule.scatter(self._steps(plan, *tensors), len(x))
 
     def read(self, memory: Tensor, sources: Sequences) -> tuple[Tensor, Tensor, Tensor]:
         """The keys and values [N,S,E] of each source in `memory` [P,E], and its mean [N,E]."""
-        keys, values = sources.padded(self.key(memory)), sources.padded(memory)
-        return keys, values, values.sum(1) / sources.lengths.clamp(min=1).to(values)[:, None]
+        return sources.padded(self.key(memory)), sources.padded(memory), sources.mean(memory)
 
     def step(self, x: Tensor, state: LSTMState) -> Tensor:
-        """[B,E] -> [B,E], with no dropout between the layers."""
+        """[B,E] -> [B,E], with no dropout."""
         for index, layer in enumerate(self.layers):
             assert isinstance(layer, LSTM)
             hidden, cell = layer.step(x, state.hidden[:, index], state.cells[:, index])
             state.hidden[:, index], state.cells[:, index] = hidden, cell
             x = x + hidden if index else hidden
-        state.previous = self._attend(x, state.previous, state.keys, state.values, state.lengths)
+        state.previous = self._attend(x, state.previous, state.keys, state.values, state.lengths, 1)
         return state.previous
 
+    def _steps(self, plan: Plan, hidden: Tensor, previous: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """What `AttentiveSteps` does, a step at a time through the cell."""
+        keys, values, outputs = plan.sources.padded(keys), plan.sources.padded(values), []
+        for h, kept in zip(torch.split(hidden, plan.sizes), torch.split(plan.kept, plan.sizes), strict=True):
+            if (rows := len(h)) < len(keys):
+                keys, values, previous = keys[:rows], values[:rows], previous[:rows]
+            previous = self._attend(h, previous, keys, values, plan.sources.lengths[:rows], kept)
+            outputs.append(previous)
+        return torch.cat(outputs)
+
     def _attend(
-        self, hidden: Tensor, previous: Tensor, keys: Tensor, values: Tensor, lengths: Tensor
+        self,
+        hidden: Tensor,
+        previous: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        lengths: Tensor,
+        kept: Tensor | int,
     ) -> Tensor:
         found = self.cross_attention(hidden + previous, keys, values, previous, key_lengths=lengths)
-        output: Tensor = self.norm(add_dropped(found, self.dropout if self.training else 0, hidden)[None])
+        output: Tensor = self.norm((hidden + kept * found)[None])
         return output.squeeze(0)
 
 

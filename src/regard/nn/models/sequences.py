@@ -30,9 +30,13 @@ class Sequences:
         elif lengths is not None:
             sizes = padded_lengths(names[0], lengths, batch, count).cpu()[:, None]
         else:
-            sizes = torch.full((batch, 1), count, device="cpu")
+            return cls.whole(batch, count)
         starts = count * torch.arange(batch, device="cpu")[:, None] + sizes.cumsum(1) - sizes
         return cls(starts.flatten(), sizes.flatten())
+
+    @classmethod
+    def whole(cls, batch: int, count: int) -> Self:
+        return cls(count * torch.arange(batch, device="cpu"), torch.full((batch,), count, device="cpu"))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -51,6 +55,10 @@ class Sequences:
         places = ((self.starts[:, None] + steps) * present).flatten().to(x.device)
         rows = x.index_select(0, places).view(*present.shape, x.shape[1])
         return rows.where(present[..., None].to(x.device), 0)
+
+    def mean(self, x: Tensor) -> Tensor:
+        """[P,E] -> [N,E], with zeros for an empty sequence."""
+        return self.padded(x).sum(1) / self.lengths.clamp(min=1).to(x)[:, None]
 
     def schedule(self, *, leftward: bool = False) -> "Schedule":
         order = self.lengths.argsort(descending=True, stable=True)
@@ -71,6 +79,10 @@ class Schedule:
     def gather(self, x: Tensor) -> Tensor:
         """The vectors of x [P,E] in the order of `places`."""
         return x.index_select(0, self.places.to(x.device))
+
+    def room(self, like: Tensor, width: int) -> Tensor:
+        """[P,width] for the steps to fill, where `like` is [P,E]. It has zeros at padding."""
+        return (like.new_empty if len(self.places) == len(like) else like.new_zeros)(len(like), width)
 
     def scatter(self, x: Tensor, positions: int) -> Tensor:
         """The reverse of `gather`, with zeros at padding."""

@@ -1,5 +1,6 @@
 """Matrix products."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -32,6 +33,18 @@ def multiply(
     return torch.baddbmm(addend, a, b, beta=addend_scale, alpha=scale)
 
 
+def linear_gradients(
+    x: Tensor, weight: Tensor, gradient: Tensor, needed: Sequence[bool], narrow: bool
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    """Those of x, the weight and the bias that are needed, from the kernels."""
+    of_x = x.new_empty(x.shape) if needed[0] else None
+    of_weight = weight.new_empty(weight.shape) if needed[1] else None
+    training_kernels().linear_backward(
+        shared(x), shared(weight), shared(gradient), shared(of_x), shared(of_weight), narrow
+    )
+    return of_x, of_weight, gradient.reshape(-1, weight.shape[0]).sum(0) if needed[2] else None
+
+
 def may_narrow() -> bool:
     """Whether torch has been told that float32 products on the CPU may round their factors to bfloat16."""
     return bool(torch._C._get_fp32_precision_getter("mkldnn", "matmul") == "bf16")
@@ -53,12 +66,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (gradient,), needed = ctx.saved_tensors, gradients, ctx.needs_input_grad
-        of_bias = gradient.reshape(-1, weight.shape[0]).sum(0) if needed[2] else None
         if needs_definition(gradient) or not suits_kernels(gradient):
+            of_bias = gradient.reshape(-1, weight.shape[0]).sum(0) if needed[2] else None
             return *gradients_of(torch.nn.functional.linear, (x, weight), gradient), of_bias
-        of_x = x.new_empty(x.shape) if needed[0] else None
-        of_weight = weight.new_empty(weight.shape) if needed[1] else None
-        training_kernels().linear_backward(
-            shared(x), shared(weight), shared(gradient), shared(of_x), shared(of_weight), ctx.narrow
-        )
-        return of_x, of_weight, of_bias
+        return linear_gradients(x, weight, gradient, needed, ctx.narrow)
