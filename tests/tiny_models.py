@@ -69,6 +69,20 @@ def train_pieces(size=200, reverse=False):
     return model.getvalue()
 
 
+def characters():
+    """A tokenizer of a few characters, which writes all others as bytes."""
+    tokens = ["<|endoftext|>", *(f"<0x{byte:02X}>" for byte in range(256)), *" \nThabdeilorï"]
+    pairs = tokenizers.models.BPE(
+        {token: number for number, token in enumerate(tokens)}, [], byte_fallback=True
+    )
+    tokenizer = tokenizers.Tokenizer(pairs)
+    tokenizer.decoder = tokenizers.decoders.Sequence(
+        [tokenizers.decoders.ByteFallback(), tokenizers.decoders.Fuse()]
+    )
+    tokenizer.add_special_tokens(tokens[:1])
+    return tokenizer
+
+
 def _t5(folder, overrides):
     (folder / "spiece.model").write_bytes(train_pieces())
     tokenizer = transformers.T5Tokenizer.from_pretrained(folder, extra_ids=4)

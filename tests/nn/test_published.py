@@ -9,13 +9,15 @@ import torch
 import transformers
 from oracle import SENTENCES, load, our_search, their_forward, their_search
 from own_models import STYLES, ids, small
-from tiny_models import FAMILIES
+from tiny_models import FAMILIES, save_tiny
 from torch.testing import assert_close
 
-from regard import nn
+from regard import RegardError, nn
 from regard.nn.models.decoder import TorchDecoder
 from regard.search import BeamSearch, Request, search
+from regard.spec import DEFAULT_LANGUAGE_MODEL
 from regard.spec.families import FAMILIES as TABLES
+from regard.spec.positions import rotary_frequencies
 
 
 def torch_search(model, settings, sources, beams, max_tokens):
@@ -94,6 +96,62 @@ def test_the_engine_runs_a_model_built_here(positions, tmp_path):
     assert_close(torch.from_numpy(logits), model(source, target)[0], atol=2e-5, rtol=0)
 
 
+LLAMA_3 = {
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        ("gpt2", {}),
+        ("gpt2", {"n_inner": 48, "activation_function": "relu", "layer_norm_epsilon": 0.1}),
+        ("gpt2", {"tie_word_embeddings": False, "scale_attn_weights": False, "n_layer": 1}),
+        ("llama", {}),
+        ("llama", {"tie_word_embeddings": True, "head_dim": 10, "num_key_value_heads": 6}),
+        ("llama", {"attention_bias": True, "hidden_act": "gelu", "rms_norm_eps": 0.1}),
+        ("llama", {"mlp_bias": True, "num_key_value_heads": 1}),
+        ("llama", {"rope_scaling": {"rope_type": "linear", "factor": 3.0}}),
+        ("llama", {"rope_scaling": {"rope_type": "llama3", **LLAMA_3}, "head_dim": 16}),
+    ],
+)
+@torch.no_grad()
+def test_a_language_models_logits_match_transformers(family, changes, tmp_path):
+    reference, model = save_tiny(family, tmp_path, **changes), nn.load(tmp_path)
+    tokens = torch.randint(390, (2, 100), generator=torch.Generator().manual_seed(0))
+    assert_close(model(tokens), reference(tokens).logits, atol=3e-4, rtol=0)
+    if family == "llama":
+        frequencies = rotary_frequencies(model.config, model.config.decoder.head_width)
+        np.testing.assert_allclose(frequencies, reference.model.rotary_emb.inv_freq, rtol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "distilbert/distilgpt2", DEFAULT_LANGUAGE_MODEL])
+@torch.no_grad()
+def test_a_published_language_model_gives_100_greedy_tokens_of_transformers(name):
+    model, cache = nn.load(name), nn.KVCache()
+    found = step = model.tokenizer.encode("The old bridge")
+    for _ in range(100):
+        step = [model(torch.tensor([step]), cache=cache)[0, -1].argmax().item()]
+        found = found + step
+    del model
+    reference = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    prompt = transformers.AutoTokenizer.from_pretrained(name)("The old bridge", return_tensors="pt")
+    # An end token does not stop either side.
+    reference.generation_config.eos_token_id = None
+    assert found == reference.generate(**prompt, max_new_tokens=100, do_sample=False)[0].tolist()
+
+
+def test_rotary_frequencies_must_fit():
+    with pytest.raises(RegardError, match="frequencies must be a list of finite numbers"):
+        nn.RotaryPositions(frequencies=[1, "a"])
+    with pytest.raises(RegardError, match="heads 6 wide, but frequencies turn 2 pairs"):
+        nn.RotaryPositions(frequencies=[1, 0.5])(torch.ones(1, 1, 1, 6))
+
+
 def renamed(reference, names):
     def ours(name):
         for old, new in names.items():
@@ -104,36 +162,6 @@ def renamed(reference, names):
     for weight in reference.parameters():
         weight.data += 0.2 * torch.randn(weight.shape, generator=generator)
     return {ours(name): weight for name, weight in reference.state_dict().items()}
-
-
-def test_a_decoder_with_rotary_positions_and_grouped_heads_is_llama():
-    sizes = {"num_hidden_layers": 2, "num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 8}
-    config = transformers.LlamaConfig(
-        vocab_size=13, hidden_size=24, intermediate_size=20, rope_theta=500, **sizes
-    )
-    llama = transformers.LlamaForCausalLM(config).eval()
-    names = {"model.embed_tokens": "embedding", "lm_head": "output", "model.norm": "decoder.final_norm"}
-    names |= {"model.": "decoder.", "self_attn": "self_attention", "mlp": "feed_forward", "_proj": ""}
-    names |= {".q.": ".query.", ".k.": ".key.", ".v.": ".value.", ".o.": ".output."}
-    names |= {"input_layernorm": "self_attention_norm", "post_attention_layernorm": "feed_forward_norm"}
-    model = nn.Transformer(
-        nn.TransformerConfig(
-            vocab_size=13,
-            width=24,
-            decoder=nn.StackConfig(layers=2, heads=6, key_value_heads=2, head_width=8, feed_forward=20),
-            norm="rms",
-            norm_place="pre",
-            norm_eps=1e-6,
-            positions="rotary",
-            rotary_base=500,
-            activation="silu",
-            gated=True,
-            biases=False,
-            tied_output=False,
-        )
-    )
-    model.load_state_dict(renamed(llama, names))
-    assert_close(model(ids(2, 70)), llama(ids(2, 70)).logits, atol=2e-5, rtol=0)
 
 
 def test_an_encoder_with_learned_positions_is_distilbert():

@@ -156,7 +156,7 @@ def test_other_types_are_refused(copy_of):
         ("t5", {"num_layers": 2}, "no place for encoder.block.2."),
         ("t5", {"d_ff": 64}, "has the shape (72, 48), not (64, 48)"),
         ("t5", {"tie_word_embeddings": False}, "lm_head.weight is missing"),
-        ("t5", {"model_type": "llama"}, "supports: t5, bart, marian"),
+        ("t5", {"model_type": "mamba"}, "supports: t5, bart, marian"),
         ("t5", {"model_type": None}, "model_type is missing"),
         ("t5", {"d_model": "48"}, 'd_model is "48"; expected a whole number'),
         ("t5", {"num_heads": True}, "num_heads is true"),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from transformers import AutoModelForSeq2SeqLM
 
@@ -34,6 +36,49 @@ def test_settings_are_translated(copy_of, edit):
         no_repeat_ngram=3,
         ignored=("repetition_penalty",),
     )
+
+
+def test_an_encoder_decoder_does_not_sample(copy_of, edit):
+    folder = copy_of("t5")
+    edit(folder / "generation_config.json", do_sample=True, temperature=0.7, top_k=5)
+    settings = open_checkpoint(folder).generation
+    assert (settings.temperature, settings.top_k, settings.ignored) == (0, 0, ("do_sample",))
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        ({}, {}),
+        ({"do_sample": True}, {"temperature": 1, "top_k": 50}),
+        ({"do_sample": True, "temperature": 0.6, "top_k": 0}, {"temperature": 0.6}),
+        ({"temperature": 0.6, "top_p": 0.9, "min_p": 0.1}, {"top_p": 0.9, "min_p": 0.1}),
+        ({"repetition_penalty": 1.2, "min_new_tokens": 3}, {"repetition_penalty": 1.2, "min_tokens": 3}),
+        ({"eos_token_id": [7, 2], "bos_token_id": 5}, {"end_tokens": (7, 2), "start_token": 5}),
+        ({"typical_p": 0.5, "min_length": 9}, {"ignored": ("typical_p", "min_length")}),
+    ],
+)
+def test_a_language_models_settings_are_translated(copy_of, edit, stated, expected):
+    folder = copy_of("llama")
+    edit(folder / "generation_config.json", **stated)
+    tokens = {"start_token": 1, "end_tokens": (2,)}
+    assert open_checkpoint(folder).language() == GenerationSettings(**tokens | expected)
+
+
+def test_without_a_first_token_a_text_starts_from_the_last(copy_of):
+    folder = copy_of("llama")
+    for path in (folder / "config.json", folder / "generation_config.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"bos_token_id": None}))
+    assert open_checkpoint(folder).language().start_token == 2
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("top_p", 2), ("top_k", -1), ("do_sample", 1), ("bos_token_id", 999)]
+)
+def test_a_wrong_setting_of_a_language_model_is_named(copy_of, edit, key, value):
+    folder = copy_of("gpt2")
+    edit(folder / "generation_config.json", **{key: value})
+    with pytest.raises(RegardError, match=f"generation_config.json: {key} is"):
+        open_checkpoint(folder)
 
 
 def test_counts_of_new_tokens_outrank_lengths(copy_of, edit):

@@ -124,6 +124,16 @@ def test_only_the_needed_files_are_fetched_with_progress_and_in_silence(hub, cop
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_chat_model_is_fetched_with_its_template(hub, copy_of, tmp_path):
+    folder = copy_of("llama")
+    (folder / "special_tokens_map.json").write_text("{}")
+    hub.publish(folder)
+    for _ in range(2):  # the second replaces the first
+        copy = download(NAME, tmp_path / "models")
+    assert {path.name for path in copy.iterdir()} == {path.name for path in folder.iterdir()}
+    assert open_checkpoint(copy).chat_template is not None
+
+
 def test_a_stored_model_is_fetched_like_any_other(hub):
     hub.publish(FORMAT_1)
     for _ in range(2):

@@ -70,7 +70,7 @@ def test_a_key_that_is_left_out_keeps_the_meaning_that_it_has_in_format_1():
         ("regard_format", 2, "stored in format 2, and this regard reads only up to 1; upgrade"),
         ("regard_format", "1", 'regard_format is "1"'),
         ("regard_format", None, "regard_format is missing"),
-        ("architecture", "transformer_xl", 'architecture is "transformer_xl"'),
+        ("architecture", "mamba", 'architecture is "mamba"'),
         ("adapters", [], "'adapters' is unknown; check the spelling, or upgrade regard"),
         ("model", ..., "model is missing"),
         ("model", [1], "model is [1]; expected an object"),
@@ -93,7 +93,8 @@ def test_a_key_that_is_left_out_keeps_the_meaning_that_it_has_in_format_1():
             ["tokenizer.json", "tokenizer_config.json"],
             "tokenizer_config.json: the file is",
         ),
-        ("generation.temperature", 1, "generation: 'temperature' is unknown"),
+        ("generation.mirostat", 1, "generation: 'mirostat' is unknown"),
+        ("generation.top_p", 1.5, "generation: top_p must be a number from 0 to 1"),
         ("generation.end_tokens", 1, "generation: end_tokens must be a list"),
         ("generation.banned", [[13]], "generation: it names the token 13"),
         ("tasks", {}, "tasks is {}"),
@@ -123,6 +124,13 @@ def test_translating_says_what_a_stored_model_lacks(changed, path, value, messag
         Translator(changed(path, value), source="en", target="de")
 
 
+def test_keys_that_came_later_do_nothing_where_they_are_absent():
+    checkpoint = open_checkpoint(FORMAT_1)
+    assert (checkpoint.config.rotary_scale, checkpoint.config.rotary_context) == (1, None)
+    names = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
+    assert [getattr(checkpoint.generation, name) for name in names] == [0, 0, 1, 0, 1]
+
+
 def test_a_model_that_declares_no_task_takes_any_pair(changed):
     assert Translator(changed("tasks", ...), source="fi", target="et").translate(["two"])[0].text == "zwei"
 
@@ -138,6 +146,7 @@ def test_a_model_that_declares_no_task_takes_any_pair(changed):
         ({"positions": "alibi"}, "positions must be one of"),
         ({"max_positions": None}, "max_positions must be"),
         ({"dropout": float("nan")}, "dropout must be"),
+        ({"rotary_slow_turns": 4}, "rotary_fast_turns must be above rotary_slow_turns"),
         ({"drop_out": 0.3}, "did you mean dropout"),
         ({"positions": "rotary", "decoder": StackConfig(**asdict(STACK) | {"head_width": 5})}, "even"),
     ],

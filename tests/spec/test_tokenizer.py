@@ -12,6 +12,7 @@ from transformers import AutoTokenizer
 
 from regard.errors import RegardError
 from regard.spec import open_checkpoint
+from regard.spec.families import FAMILIES
 from regard.spec.layout import T5_PIECES
 from regard.spec.tokenizer import load_tokenizer
 
@@ -134,7 +135,7 @@ def test_only_a_leading_language_token_of_marian_is_one(copy_of):
 def test_the_tokenizer_of_a_far_smaller_model_is_refused(tiny):
     def load(vocab_size):
         folder = tiny("t5")[0]
-        return load_tokenizer(folder, T5_PIECES, "T5Tokenizer", vocab_size)
+        return load_tokenizer(folder, T5_PIECES, FAMILIES["t5"], vocab_size)
 
     assert load(4096).encode("a")
     with pytest.raises(RegardError, match=r"spiece.model: it has only \d+ tokens, but the model has 32128"):

@@ -13,7 +13,7 @@ from regard.cli.console import Bars
 @click.option("-o", "--output", type=Path, metavar="DIR", required=True, help="The folder to write.")
 @click.option("--overwrite", is_flag=True, help="Replace the model in DIR.")
 def export(model: str, output: Path, overwrite: bool) -> None:
-    """Write a fine-tuned T5, BART or Marian model for transformers.
+    """Write a GPT, or a fine-tuned published model, for transformers.
 
     \b
     Example:

@@ -67,5 +67,5 @@ def _outline(facts: Mapping[str, object], indent: str) -> Iterator[str]:
             yield label
             yield from _outline(value, indent + "  ")
         else:
-            text = ", ".join(value) if isinstance(value, list) else value
+            text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
             yield f"{label:<23} {'none' if text in (None, '') else text}"

@@ -1,5 +1,6 @@
 """What a model is: its config, its checkpoint, its tokenizer and the languages it translates."""
 
+from regard.spec.chat import ChatTemplate
 from regard.spec.checkpoint import DEFAULT_LANGUAGE_MODEL, Checkpoint, open_checkpoint
 from regard.spec.config import StackConfig, TransformerConfig
 from regard.spec.generation import GenerationSettings
@@ -14,6 +15,7 @@ from regard.spec.translation import TranslationTask, default_translation_model
 
 __all__ = [
     "DEFAULT_LANGUAGE_MODEL",
+    "ChatTemplate",
     "Checkpoint",
     "DownloadProgress",
     "GenerationSettings",

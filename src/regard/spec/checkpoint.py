@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from regard.errors import RegardError
 from regard.spec import layout
+from regard.spec.chat import ChatTemplate, read_chat_template
 from regard.spec.families import identify
 from regard.spec.generation import GenerationSettings, read_generation
 from regard.spec.hub import find_model
@@ -20,8 +21,8 @@ from regard.spec.reading import brief, open_file, read_bytes
 from regard.spec.settings import Settings
 from regard.spec.stored import Description, is_stored
 from regard.spec.task import TRANSLATION, Task
-from regard.spec.tokenizer import Tokenizer
-from regard.spec.tokenizer_portable import PLAIN, PortableTokenizer, load_kind
+from regard.spec.tokenizer import ControlTokenizer
+from regard.spec.tokenizer_portable import PLAIN, PortableTokenizer, default_class, load_kind
 from regard.spec.translation import (
     ANY,
     Direction,
@@ -78,9 +79,15 @@ class Checkpoint(ABC):
         return self._weights.read(name)
 
     @cached_property
-    def tokenizer(self) -> Tokenizer:
+    def tokenizer(self) -> ControlTokenizer:
         self._require_tokenizer()
         return load_kind(self.folder, self._tokenizer_kind, self._tokenizer_files, self.config.vocab_size)
+
+    @cached_property
+    def chat_template(self) -> ChatTemplate | None:
+        if not (self._is_language and self.has_tokenizer):
+            return None
+        return read_chat_template(self.folder, lambda: self.tokenizer, default_class(self._tokenizer_kind))
 
     def portable_tokenizer(self) -> PortableTokenizer:
         wanted = (*layout.TOKENIZER_EXTRAS, *(layout.LANGUAGE_EXTRAS if self._is_language else ()))

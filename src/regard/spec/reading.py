@@ -31,6 +31,16 @@ def read_bytes(path: Path) -> bytes:
         return file.read()
 
 
+def read_text(path: Path) -> str:
+    """UTF-8, or UTF-16 as an editor may have left it."""
+    content = read_bytes(path)
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise RegardError(f"{path}:{line}: the file is not UTF-8; save it in that encoding") from error
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(read_bytes(path))  # given bytes, json detects a BOM and UTF-16 itself

@@ -18,7 +18,7 @@ def named_tokens(folder: Path, settings: Settings, class_name: str) -> dict[str,
     layers = [settings]
     if "added_tokens_decoder" not in settings:  # only then does transformers read the older file
         layers.append(Settings.read_optional(folder / layout.SPECIAL_TOKENS))
-    tokens = dict(_DEFAULTS.get(class_name, {}))
+    tokens = dict(_DEFAULTS.get(class_name.removesuffix("Fast"), {}))
     for layer in layers:
         tokens |= {name: _spelling(layer, name) for name in _NAMES if name in layer.values}
     return {name: token for name, token in tokens.items() if token}

@@ -8,7 +8,7 @@ from regard.errors import RegardError
 
 # Byte-level vocabularies write each printable byte as itself, and the others in turn as U+0100 and up.
 _PRINTABLE = frozenset((*range(33, 127), *range(161, 173), *range(174, 256)))
-_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(256 + index): byte for index, byte in enumerate(sorted(set(range(256)) - _PRINTABLE))
 }
 _FALLBACK = re.compile(r"<0x([0-9A-Fa-f]{2})>")
@@ -22,7 +22,7 @@ class Spelling:
             raise no_exact_bytes("it has no decoder")
         self._replacements: list[tuple[str, str]] = []
         kinds: set[str] = set()
-        for step in steps_of(decoder):
+        for step in _steps_of(decoder):
             match step:
                 case {"type": "Replace", "pattern": {"String": old}, "content": new}:
                     self._replacements.append((old, new))
@@ -42,16 +42,20 @@ class Spelling:
             return bytes.fromhex(byte[1])
         for old, new in self._replacements:
             token = token.replace(old, new)
-        if self._byte_level and not added and _BYTE_OF.keys() >= set(token):
-            return bytes(_BYTE_OF[character] for character in token)
+        if self._byte_level and not added and BYTE_OF.keys() >= set(token):
+            return bytes(BYTE_OF[character] for character in token)
         return token.encode()
 
 
-def steps_of(decoder: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def is_byte_level(decoder: dict[str, Any] | None) -> bool:
+    return decoder is not None and any(step["type"] == "ByteLevel" for step in _steps_of(decoder))
+
+
+def _steps_of(decoder: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if decoder["type"] != "Sequence":
         yield decoder
     for step in decoder.get("decoders", ()):
-        yield from steps_of(step)
+        yield from _steps_of(step)
 
 
 def no_exact_bytes(cause: str) -> RegardError:

@@ -13,7 +13,7 @@ from tokenizers import decoders, models, pre_tokenizers, processors
 
 from regard.spec import layout
 from regard.spec.reading import damaged, read_bytes
-from regard.spec.token_bytes import Spelling
+from regard.spec.token_bytes import BYTE_OF, Spelling, is_byte_level
 from regard.spec.vocabulary import read_vocabulary
 
 _BART_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
@@ -43,8 +43,8 @@ class JsonTokenizer:
         # A token that no text holds stands in for control tokens: it cuts the text just as they would.
         self._gap = f"\uffff{os.urandom(16).hex()}"
         tokenizer.add_tokens([tokenizers.AddedToken(self._gap, normalized=False)])
-        self._gap_id: int = tokenizer.token_to_id(self._gap)
-        self._bytes = dict.fromkeys((*specials.values(), self._gap_id), b"")
+        self._gap_id = tokenizer.token_to_id(self._gap)
+        self._bytes: dict[int | None, bytes] = dict.fromkeys((*specials.values(), self._gap_id), b"")
 
     def encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text).ids)
@@ -83,7 +83,19 @@ class JsonTokenizer:
     def unknown_text(self, text: str) -> list[str]:
         encoding = self._tokenizer.encode(text)
         spans = zip(encoding.ids, encoding.offsets, strict=True)
-        return [text[start:end].strip() for token, (start, end) in spans if token == self.unknown_id]
+        unknown = [text[start:end].strip() for token, (start, end) in spans if token == self.unknown_id]
+        if self._lacking_bytes:
+            unknown += [
+                character for character in text if not self._lacking_bytes.isdisjoint(character.encode())
+            ]
+        return unknown
+
+    @cached_property
+    def _lacking_bytes(self) -> set[int]:
+        """The library drops these without a word. SmolLM2 lacks a few control characters, for one."""
+        if not is_byte_level(decoder_of(self._tokenizer)):
+            return set()
+        return {byte for letter, byte in BYTE_OF.items() if self._tokenizer.token_to_id(letter) is None}
 
 
 def from_file(path: Path, *, is_t5: bool) -> JsonTokenizer:

@@ -13,7 +13,7 @@ from regard.spec import layout
 from regard.spec.reading import brief, damaged
 from regard.spec.settings import Settings
 from regard.spec.special_tokens import named_tokens
-from regard.spec.token_bytes import steps_of
+from regard.spec.token_bytes import is_byte_level
 from regard.spec.tokenizer_json import JsonTokenizer, decoder_of, read_byte_pairs, read_file
 from regard.spec.vocabulary import read_vocabulary
 
@@ -29,7 +29,8 @@ def load_published(folder: Path, files: layout.FileSet, settings: Settings, clas
     if isinstance(tokenizer.model, models.BPE):
         if class_name == "GPT2Tokenizer":
             _cut_as_gpt2(tokenizer, settings)
-        elif class_name == "LlamaTokenizer" and not _is_byte_level(tokenizer):
+        # Some models in the style of Llama 3 name the class of Llama 2.
+        elif class_name == "LlamaTokenizer" and not is_byte_level(decoder_of(tokenizer)):
             _cut_as_llama(tokenizer, settings)
     named = named_tokens(folder, settings, class_name)
     _add_declared(tokenizer, folder, settings, named)
@@ -54,12 +55,6 @@ def _cut_as_llama(tokenizer: Tokenizer, settings: Settings) -> None:
     tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", left=int(spaced))])
 
 
-def _is_byte_level(tokenizer: Tokenizer) -> bool:
-    """Some models in the style of Llama 3 name the class of Llama 2."""
-    decoder = decoder_of(tokenizer)
-    return decoder is not None and any(step["type"] == "ByteLevel" for step in steps_of(decoder))
-
-
 def _add_declared(tokenizer: Tokenizer, folder: Path, settings: Settings, named: Mapping[str, str]) -> None:
     """Add the tokens that only the settings list, and make sure that the first and the last are special."""
     for number, token in sorted(_declared(folder, settings, named).items()):
@@ -67,7 +62,7 @@ def _add_declared(tokenizer: Tokenizer, folder: Path, settings: Settings, named:
         if (found := tokenizer.token_to_id(token.content)) != number:
             raise damaged(folder, f"the added token {token.content!r} has the ids {number} and {found}")
     added = {token.content: token for token in tokenizer.get_added_tokens_decoder().values()}
-    for spelling in {named.get("bos_token"), named.get("eos_token")} - {None}:
+    for spelling in {named[name] for name in ("bos_token", "eos_token") if name in named}:
         if tokenizer.token_to_id(spelling) is not None:
             tokenizer.add_special_tokens([added.get(spelling, spelling)])
 

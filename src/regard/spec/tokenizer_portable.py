@@ -23,6 +23,11 @@ def main_files(place: object, kind: str, present: Collection[str]) -> layout.Fil
     return layout.choose_tokenizer(place, present, KINDS[kind])
 
 
+def default_class(kind: str) -> str:
+    """The class of transformers that reads the files as we do, unless they name another."""
+    return FAMILIES[kind].tokenizer_class if kind in FAMILIES else "PreTrainedTokenizerFast"
+
+
 def load_kind(folder: Path, kind: str, present: Collection[str], vocab_size: int | None) -> ControlTokenizer:
     return load_tokenizer(folder, main_files(folder, kind, present), FAMILIES.get(kind), vocab_size)
 

@@ -7,6 +7,8 @@ from regard.engine import cache_folder, unsupported
 from regard.kernels import choose_variant, default_threads, instruction_set, variants
 from regard.spec import Checkpoint
 
+_SAMPLING = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
+
 
 def machine_facts() -> dict[str, object]:
     variant = choose_variant()
@@ -29,5 +31,14 @@ def model_facts(checkpoint: Checkpoint) -> dict[str, object]:
         "runs_on": ["torch"] if unsupported(checkpoint.config) else ["engine", "torch"],
         "parameters": sum(map(math.prod, checkpoint.config.weight_shapes().values())),
         "language_pairs": [f"{source}-{target}" for source, target in checkpoint.language_pairs],
+        **(_language_facts(checkpoint) if checkpoint.config.kind == "decoder-only" else {}),
         "config": asdict(checkpoint.config),
+    }
+
+
+def _language_facts(checkpoint: Checkpoint) -> dict[str, object]:
+    generation = checkpoint.generation
+    return {
+        "chat": checkpoint.chat_template is not None,
+        "sampling": generation and {name: getattr(generation, name) for name in _SAMPLING},
     }

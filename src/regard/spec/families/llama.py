@@ -34,6 +34,8 @@ def _config(settings: Settings) -> TransformerConfig:
 
 def _stack(settings: Settings, width: int) -> StackConfig:
     heads = settings.integer("num_attention_heads", 32)
+    if width % heads:
+        raise settings.invalid("num_attention_heads", f"a divisor of hidden_size ({width})")
     groups = settings.integer("num_key_value_heads", heads)
     if heads % groups:
         raise settings.invalid("num_key_value_heads", f"a divisor of num_attention_heads ({heads})")
