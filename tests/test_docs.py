@@ -26,6 +26,15 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
     assert "Bibliothek" in Path("letter.de.txt").read_text("utf-8")
 
 
+def test_the_examples_of_generating_run_in_order_and_their_assertions_hold(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "examples" / "letter.txt", tmp_path)
+    blocks, names = examples("docs/generating.md"), {}
+    assert blocks
+    for block in blocks:
+        exec(block, names)
+
+
 @pytest.mark.parametrize(
     "page", ["docs/attention.md", "docs/transformer.md", "docs/drop-ins.md", "docs/models.md"]
 )

@@ -1,14 +1,14 @@
 """Drawing a token from logits.
 
-Temperature, top-k, top-p and min-p act in that order, as in transformers. Each filter is a bar that a token
-must reach, so tokens that tie stay or go together, and only the few near the top are ever sorted.
+Temperature, top-k, top-p and min-p act in that order, as in transformers. Tokens that tie stay or go
+together, and nothing is sorted.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from regard.protocol import Floats, Rows
+from regard.protocol import Floats
 from regard.spec import GenerationSettings
 
 _BLOCK = 256
@@ -17,13 +17,6 @@ _COLDEST = 1e-20  # below this, dividing by the temperature would overflow
 
 def sample(logits: Floats, settings: GenerationSettings, random: Callable[[], float]) -> int:
     """logits [V], of which one at least is finite; `random` is uniform in [0, 1)."""
-    tokens, weights = candidates(logits, settings)
-    index = _draw(weights, random)
-    return index if tokens is None else int(tokens[index])
-
-
-def candidates(logits: Floats, settings: GenerationSettings) -> tuple[Rows | None, Floats]:
-    """The tokens that the filters leave, or None for all, and their probabilities over the greatest."""
     tokens = None
     if 0 < settings.top_k < len(logits):
         place = len(logits) - settings.top_k
@@ -32,25 +25,27 @@ def candidates(logits: Floats, settings: GenerationSettings) -> tuple[Rows | Non
     weights = logits - logits[logits.argmax()]
     if settings.temperature != 1:
         weights *= 1 / max(settings.temperature, _COLDEST)
-    np.exp(weights, weights)
+    np.exp(weights, weights)  # the greatest is 1
 
-    bar = settings.min_p if settings.top_p == 1 else _nucleus_bar(weights, settings.top_p, settings.min_p)
-    if not bar:
-        return tokens, weights
-    (kept,) = (weights >= bar).nonzero()
-    return kept if tokens is None else tokens[kept], weights[kept]
+    nucleus = settings.top_p * float(np.add.reduce(weights)) if settings.top_p < 1 else None
+    if settings.min_p:
+        (kept,) = (weights >= settings.min_p).nonzero()
+        tokens, weights = kept if tokens is None else tokens[kept], weights[kept]
+    index = _draw(weights, random) if nucleus is None else _draw_within(nucleus, weights, random)
+    return index if tokens is None else int(tokens[index])
 
 
-def _nucleus_bar(weights: Floats, top_p: float, least: float) -> float:
-    """The last of the greatest weights that together hold `top_p` of the total, but not one below `least`."""
-    total = float(weights.sum())
-    # Weights below this sum to less than what lies outside the nucleus, however many they are.
-    floor = (1 - top_p) * total / len(weights)
-    head = weights[weights >= min(max(floor, least), 1)]
-    head.sort()
-    head = head[::-1]
-    last = head.cumsum(dtype=np.float64).searchsorted(top_p * total)
-    return float(head[min(int(last), len(head) - 1)])
+def _draw_within(nucleus: float, weights: Floats, random: Callable[[], float]) -> int:
+    """A token is in the nucleus if the likelier ones together fall short of that mass.
+
+    Rejection finds one without sorting, and is exact: a token that is outside has the whole nucleus above it,
+    so the next draw is from those alone. On average each rejection halves the mass.
+    """
+    while True:
+        index = _draw(weights, random)
+        weights = weights * (weights > weights[index])
+        if (likelier := float(np.add.reduce(weights))) < nucleus or not likelier:
+            return index
 
 
 def _draw(weights: Floats, random: Callable[[], float]) -> int:

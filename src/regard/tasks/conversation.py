@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any, Unpack
 
 from regard.errors import RegardError
@@ -29,7 +30,7 @@ class Conversation:
         self._turns: list[dict[str, str]] = []
         self._forgotten = 0  # of `_turns`, the first so many no longer fit in the context
         self._cache: tuple[LanguageDecoder, list[int]] | None = None  # and the tokens of its one row
-        self._reply: Chunks | None = None
+        self._reply: Stream | None = None
 
     @property
     def messages(self) -> list[dict[str, str]]:
@@ -47,12 +48,12 @@ class Conversation:
         """The same as it is written. It abandons an earlier reply that is unfinished."""
         require_type("a message", text, str, "a string")
         plan, message = self._plan(options), {"role": "user", "content": text}
-        forgotten, prompt = self._fit(message, plan)
         if self._reply:
             self._reply.close()
+        forgotten, prompt = self._fit(message, plan)
         draft = Draft(self._model, prompt, plan)
-        self._reply = self._turn(draft, plan, message, forgotten)
-        return Stream(draft, self._reply)
+        self._reply = Stream(draft, self._turn(draft, plan, message, forgotten))
+        return self._reply
 
     def _plan(self, options: Mapping[str, Any]) -> Plan:
         plan = self._model.plan({**self._options, **options})
@@ -86,9 +87,19 @@ class Conversation:
         return first, prompt
 
     def _turn(self, draft: Draft, plan: Plan, message: dict[str, str], forgotten: int) -> Chunks:
-        yield from self._cached(draft) if plan.beams == 1 else write_alone(self._model, draft, plan)
+        last = ""
+        with closing(
+            self._cached(draft) if plan.beams == 1 else write_alone(self._model, draft, plan)
+        ) as reply:
+            for chunk in reply:
+                if draft.finish_reason:
+                    last = chunk  # whoever has it has the whole reply, so the turn must count by then
+                else:
+                    yield chunk
         self._turns += [message, {"role": "assistant", "content": draft.result().text}]
         self._forgotten = forgotten
+        if last:
+            yield last
 
     def _cached(self, draft: Draft) -> Chunks:
         # An error may strike halfway through a step, so the cache is put back only when it is known sound.

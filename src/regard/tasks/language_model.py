@@ -111,7 +111,8 @@ class LanguageModel:
             texts = self._bounded([items])
             tokens = self.tokenizer.encode(items)
         elif items and isinstance(items[0], Mapping):
-            texts = self._bounded(_contents(items))
+            contents = (message.get("content") for message in items if isinstance(message, Mapping))
+            texts = self._bounded([text for text in contents if isinstance(text, str)])
             tokens = self.chat_template().encode(items)
         else:
             tokens = self._ids(items)
@@ -153,11 +154,3 @@ class LanguageModel:
                     f"item {index} of the prompt is {shown}, not a token id from 0 to {size - 1}"
                 )
         return [int(token) for token in items]
-
-
-def _contents(messages: Sequence[Any]) -> list[str]:
-    for index, message in enumerate(messages):
-        fields = (message.get("role"), message.get("content")) if isinstance(message, Mapping) else (None,)
-        if not all(isinstance(field, str) for field in fields):
-            raise RegardError(f'message {index} must be a dict whose "role" and "content" are strings')
-    return [message["content"] for message in messages]
