@@ -187,6 +187,7 @@ def doubling(first, step):
     ("source", "message"),
     [
         ("\n{% for message in messages %}", "fails at line 2: Unexpected end of template"),
+        ("", "the template writes nothing"),
         ("{{ 1 | absent }}", "No filter named 'absent'"),
         ("{{ messages[3].content }}", "has no element 3"),
         ("{{ 1 / 0 }}", "division by zero"),

@@ -47,7 +47,12 @@ class ChatTemplate:
 
     def _render(self, messages: list[dict[str, str]]) -> str:
         options = {"add_generation_prompt": True, "tools": None, "documents": None}
-        return self._template.render({**self._tokens, **options, "messages": messages})
+        text = self._template.render({**self._tokens, **options, "messages": messages})
+        if not text and any(message["content"] for message in messages):
+            raise RegardError(
+                f"{self._place}: the template writes nothing; correct it, or give a plain prompt"
+            )
+        return text
 
     @cached_property
     def _template(self) -> "SandboxedTemplate":
