@@ -60,6 +60,7 @@ def test_each_line_gets_a_line_of_json(run, llama):
     expected = llama.generate_batch(["Why?", "", "The old"], logprobs=1, **LIMITS)
     assert status == 0
     assert output.splitlines() == [json.dumps(asdict(result), default=list) for result in expected]
+    assert "standard input:2: the line is blank" in errors
     assert "standard input:3: the text was cut" in errors
 
 

@@ -82,7 +82,9 @@ def each_line(
             with placed(f"{_INPUT}:{line.number}"):
                 prompts.append(model.prompt(messages if chat else line.text))
         for line, result in zip(lines, write_all(model, prompts, plan), strict=True):
-            output.end(result, f"{_INPUT}:{line.number}: ")
+            output.end(result, place := f"{_INPUT}:{line.number}: ")
+            if not line.text.strip():
+                output.warn([f"{place}the line is blank, so the model wrote with nothing to go on"])
 
 
 def converse(
