@@ -153,7 +153,8 @@ class CTranslate2(PythonEntry):
 
     @property
     def changes(self) -> list[Change]:
-        backends = [Change({"mkl": True, "packed": packed}) for packed in (True, False)]
+        # The second changes nothing unless MKL has won. On an AMD processor it can be ten times as slow.
+        backends = [Change({"mkl": True, "packed": True}), Change({"packed": False})]
         replicas = Change({"replicas": self.setup.threads}, only=BATCH)
         return [*backends, replicas] if platform.machine() == "x86_64" else [replicas]
 
