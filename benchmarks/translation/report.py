@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from harness.commands import output_of
 from harness.machine import Limit, cpu_name, limits_table
 from harness.markdown import table
+from harness.peers import CTRANSLATE2, TRANSFORMERS
 from translation.arithmetic import cost_of
 from translation.contest import REGARD, Contest, Plan, Result
 from translation.corpus import Corpus
-from translation.systems import CTRANSLATE2, TRANSFORMERS
 from translation.tuning import Trials, Tuning
 
 

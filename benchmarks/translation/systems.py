@@ -4,16 +4,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.commands import BUILD, output_of, progress
-from harness.environments import Environment
+from harness.peers import CTRANSLATE2, TRANSFORMERS, Peers, ctranslate2_variables
 from harness.timing import System
-from regard.spec import Checkpoint
 from translation.corpus import Corpus
-
-# Without torch, which some versions of CTranslate2 import wherever they find it.
-CTRANSLATE2 = Environment("ctranslate2", ("ctranslate2", "sentencepiece"))
-# CTranslate2's converter needs torch and transformers, so it runs here. torch is pinned as in our tests.
-TRANSFORMERS = Environment("transformers", ("torch==2.13.0", "transformers", "ctranslate2"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +16,11 @@ class CTranslate2Settings:
     batch_size: int
     batch_unit: str = "sentences"  # or "tokens"
     mkl: bool
-    packed: bool = True  # only MKL packs
+    packed: bool = True
 
     @property
     def variables(self) -> dict[str, str]:
-        packing = {"CT2_PACKED_GEMM": str(int(self.packed))} if self.mkl else {}
-        return {"CT2_USE_MKL": str(int(self.mkl)), **packing}
+        return ctranslate2_variables(mkl=self.mkl, packed=self.packed)
 
     def __str__(self) -> str:
         threads = f"inter_threads={self.inter_threads}, intra_threads={self.intra_threads}"
@@ -59,7 +51,7 @@ def ctranslate2_system(corpus: Corpus, beams: int, settings: CTranslate2Settings
         python=CTRANSLATE2.program("python"),
         worker="translate_ctranslate2",
         options={
-            "model": str(_converted(corpus.checkpoint)),
+            "model": str(Peers().ctranslate2_model(corpus.checkpoint)),
             "pieces": str(corpus.checkpoint.folder / "spiece.model"),
             "prefix": corpus.task.prefix,
             "beams": beams,
@@ -86,15 +78,3 @@ def transformers_system(corpus: Corpus, beams: int, threads: int) -> System:
             "batch_size": max(8, 32 // beams),
         },
     )
-
-
-def _converted(checkpoint: Checkpoint) -> Path:
-    folder = BUILD / "converted" / checkpoint.fingerprint
-    if not folder.exists():
-        converter, draft = TRANSFORMERS.program("ct2-transformers-converter"), folder.with_suffix(".draft")
-        progress(f"Converting {checkpoint.name} for CTranslate2")
-        output_of(
-            converter, "--model", checkpoint.folder, "--output_dir", draft, "--quantization=int8", "--force"
-        )
-        draft.rename(folder)
-    return folder
