@@ -143,10 +143,140 @@ def test_a_logit_that_is_not_finite_spoils_the_loss(training, normal, fault, pla
     assert not np.isfinite(losses).any()
 
 
+def test_a_product_can_fill_some_columns_of_a_wider_array(training, normal):
+    a, b, wide = normal(3, 9, 20), normal(3, 20, 17), blank(9, 3, 30)
+    training.multiply(a, b, wide.swapaxes(0, 1)[:, :, 13:])
+    assert_allclose(wide.swapaxes(0, 1)[:, :, 13:], a.astype(np.float64) @ b, atol=1e-4)
+    assert np.isnan(wide[:, :, :13]).all()
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def assert_slope(function, x, gradient, direction):
+    """Along one direction, by a step along the imaginary axis."""
+    slope = function(x + 1e-20j * direction.astype(np.float64)).imag * 1e20
+    terms = gradient.astype(np.float64) * direction
+    assert terms.sum() == pytest.approx(slope, abs=1e-5 * np.linalg.norm(terms))
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+@pytest.mark.parametrize(("rows", "width", "slices"), [(1, 1, 1), (65, 17, 3), (130, 129, 4)])
+def test_boom_and_its_gradient(training, normal, rows, width, slices, share):
+    y, pull = fenced(3 * normal(rows, slices * width)), fenced(normal(rows, width))
+    out, of_y, mask = blank(rows, width), blank(*y.shape), blank(*y.shape)
+    training.add_dropped(np.ones_like(y), None, mask, share, (1, 2))
+    training.boom(y, out, share, (1, 2))
+    training.boom_backward(y, pull, of_y, share, (1, 2))
+
+    def boom(y):
+        return (mask * y * sigmoid(1.702 * y)).reshape(rows, slices, width).sum(1)
+
+    assert_allclose(out, boom(y.astype(np.float64)), atol=1e-5)
+    assert_slope(lambda y: (boom(y) * pull).sum(), y, of_y, normal(*y.shape))
+
+
+class Recurrence:
+    """Sequences in rows that are shuffled, and of which two belong to none."""
+
+    def __init__(self, normal, rng, sizes, width):
+        self.sizes, rows = sizes, sum(sizes) + 2
+        self.places = fenced(rng.permutation(rows)[2:])
+        self.weight = fenced(normal(4 * width, width) / np.float32(width**0.5))
+        self.hidden, self.cell = fenced(normal(sizes[0], width)), fenced(normal(sizes[0], width))
+        self.gates, self.pull = normal(rows, 4 * width), fenced(normal(rows, width))
+
+    def run(self, training, narrow=False):
+        gates, of_gates = fenced(self.gates), blank(*self.gates.shape)
+        cells, out, read = (blank(*self.pull.shape) for _ in range(3))
+        steps = self.places, self.sizes, self.weight
+        training.lstm(*steps, self.hidden, self.cell, gates, cells, out, read, narrow)
+        training.lstm_backward(*steps, self.cell, gates, cells, self.pull, of_gates, narrow)
+        return np.stack([cells, out, read]), of_gates
+
+    def reference(self, gates):
+        found, hidden, cell = np.full((3, *self.pull.shape), np.nan, gates.dtype), self.hidden, self.cell
+        for rows in np.split(self.places, np.cumsum(self.sizes)[:-1]):
+            read = hidden[: len(rows)]
+            admit, keep, show, candidate = np.split(gates[rows] + read @ self.weight.T, 4, 1)
+            cell = sigmoid(keep) * cell[: len(rows)] + sigmoid(admit) * np.tanh(candidate)
+            hidden = sigmoid(show) * np.tanh(cell)
+            found[:, rows] = cell, hidden, read
+        return found
+
+
+@pytest.mark.parametrize(
+    ("sizes", "width"), [([1], 1), ([5, 5, 4, 1, 1], 17), ([200, 97, 3], 8), ([9, 8, 2], 130)]
+)
+def test_an_lstm_and_its_gradient(training, normal, rng, sizes, width):
+    case = Recurrence(normal, rng, sizes, width)
+    states, of_gates = case.run(training)
+    assert_allclose(states, case.reference(case.gates.astype(np.float64)), atol=1e-5)
+    assert np.isnan(np.delete(of_gates, case.places, 0)).all()
+
+    def loss(gates):
+        return (case.reference(gates)[1] * case.pull)[case.places].sum()
+
+    assert_slope(loss, case.gates, np.nan_to_num(of_gates), normal(*of_gates.shape))
+
+
+@pytest.mark.parametrize("narrow", [False, True], ids=["float32", "narrow"])
+def test_an_lstm_does_not_depend_on_the_threads(variant, normal, rng, narrow):
+    case = Recurrence(normal, rng, [23, 23, 20, 11, 2], 70)
+    first, *others = (case.run(Training(variant, ThreadPool(threads)), narrow) for threads in (1, 2, 5))
+    np.testing.assert_equal(others, [first, first])
+    assert_allclose(first[0], case.reference(case.gates), atol=0.03)
+
+
+@pytest.mark.parametrize("width", [1, 17, 600])
+def test_queries_with_keys_of_their_own(training, normal, width):
+    starts, lengths = np.array([20, 0, 3, 40]), np.array([20, 3, 17, 0])
+    inputs = [fenced(normal(rows, width)) for rows in (4, 40, 40)]
+    weights, out, pull = blank(4, 20), blank(4, width), fenced(normal(4, width))
+    gradients = blank(4, width), *(fenced(np.ones_like(x)) for x in inputs[1:])
+    training.attend_alone(*inputs, starts, lengths, weights, out)
+    training.attend_alone_backward(*inputs, starts, lengths, weights, out, pull, *gradients)
+
+    def attend(q, keys, values):
+        own = (starts[:, None] <= np.arange(40)) & (np.arange(40) < (starts + lengths)[:, None])
+        powers = own * np.exp(q @ keys.T / width**0.5)
+        return powers @ values / (powers.sum(1) + (lengths == 0))[:, None]
+
+    assert_allclose(out, attend(*inputs), atol=1e-5)
+    for i, (x, gradient) in enumerate(zip(inputs, gradients, strict=True)):
+
+        def loss(x, i=i):
+            return (attend(*(x if j == i else np.float64(y) for j, y in enumerate(inputs))) * pull).sum()
+
+        assert_slope(loss, x, gradient - (i > 0), normal(*x.shape))
+
+
 def test_wrong_arrays_are_refused(normal, pool):
     training, x, row = Training("portable", pool), normal(4, 6), normal(6)
     frozen = np.broadcast_to(x, x.shape)
+
+    def lstm(places, sizes, weight=None):
+        weight = normal(24, 6) if weight is None else weight
+        training.lstm(np.array(places), sizes, weight, x[:2], x[:2], normal(4, 24), x, x, x, False)
+
+    def attend(starts, lengths):
+        training.attend_alone(x[:1], x, x, np.array(starts), np.array(lengths), normal(1, 3), normal(1, 6))
+
     for name, call in [
+        ("places", lambda: lstm([0, 4], [2])),
+        ("places", lambda: lstm([0, -1], [2])),
+        ("places", lambda: lstm([0, 1], [2, 1])),
+        ("sizes", lambda: lstm([0, 1, 2], [1, 2])),
+        ("sizes", lambda: lstm([0, 1, 2], [3])),
+        ("sizes", lambda: lstm([0], [])),
+        ("weight", lambda: lstm([0], [1], x)),
+        ("starts", lambda: attend([-1], [1])),
+        ("lengths", lambda: attend([2], [3])),
+        ("lengths", lambda: attend([0], [4])),
+        ("y", lambda: training.boom(x, normal(4, 4), 0, (0, 0))),
+        ("y_gradient", lambda: training.boom_backward(x, x, row, 0, (0, 0))),
+        ("out", lambda: training.multiply(x, x.T, np.lib.stride_tricks.as_strided(x, (4, 4), (12, 4)))),
         ("b", lambda: training.multiply(x, x, normal(4, 6))),
         ("a", lambda: training.multiply(x[::2, ::2], normal(3, 2), normal(2, 2))),
         ("a", lambda: training.multiply(x[::-1], x.T, normal(4, 4))),

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -36,7 +37,7 @@ def unpadded(rows, lengths):
 
 
 @pytest.mark.parametrize("leftward", [False, True])
-@pytest.mark.parametrize("lengths", [[4, 1, 6, 0, 2], [3] * 40])
+@pytest.mark.parametrize("lengths", [[4, 1, 6, 0, 2], [3] * 40, [4, 1, 26, 0, 9]])
 def test_the_layer_and_its_gradients_are_torchs_lstm(lengths, leftward):
     torch.manual_seed(0)
     ours, theirs = LSTM(5, 3), torch.nn.LSTM(5, 3)
@@ -74,6 +75,18 @@ def test_padding_packing_and_neighbours_change_nothing():
     expected = with_gradients(alone)
     assert_close(with_gradients(torch.cat(unpadded(padded, TARGET_LENGTHS))), expected)
     assert_close(with_gradients(model.logits(packed[0])), expected)
+
+
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_the_fused_steps_are_the_cells(dropout):
+    model, source, target, results = small(dropout=dropout).train(), ids(70, 8), ids(70, 7, seed=1), []
+    lengths = {"lengths": SOURCE_LENGTHS * 14, "target_lengths": TARGET_LENGTHS * 14}
+    for context in (nullcontext(), nn.record_attention(model)):  # a cell that is recorded is called each step
+        torch.manual_seed(1)
+        with context:
+            logits = model(source, target, **lengths)
+        results.append((logits, torch.autograd.grad(logits.sin().sum() / 30, list(model.parameters()))))
+    assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
 def test_each_row_may_be_packed_in_its_own_way():

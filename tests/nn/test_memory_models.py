@@ -7,9 +7,14 @@ import torch
 from memory_models import CONFIGS, MODELS, Plain, small
 from own_models import FORMAT_1, ids
 from safetensors.torch import load, save
+from test_docs import examples
 from torch.testing import assert_close
 
 from regard import RegardError, nn
+from regard.nn.core.dropout import new_seed
+from regard.nn.operations.boom import boom
+from regard.nn.operations.boom import definition as boom_definition
+from regard.train.precision import narrowed
 
 each_model = pytest.mark.parametrize("name", CONFIGS)
 each_architecture = pytest.mark.parametrize("name", ["xl", "sha_rnn", "lstm"])
@@ -28,6 +33,26 @@ def test_logits_and_gradients_follow_the_paper(name, dtype, tolerance):
     assert_close(found, expected, atol=tolerance, rtol=tolerance, check_dtype=False)
 
 
+@each_architecture
+def test_second_derivatives_follow_the_paper(name):
+    def curvature(model, logits):
+        slopes = torch.autograd.grad(logits.sin().mean(), list(model.parameters()), create_graph=True)
+        return torch.autograd.grad(sum(x.square().sum() for x in slopes), list(model.parameters()))
+
+    model, exact, tokens = small(name), small(name).double(), ids(3, 11)
+    found, expected = curvature(model, model(tokens)), curvature(exact, Plain(exact)(tokens))
+    assert_close(found, expected, atol=1e-4, rtol=1e-3, check_dtype=False)
+
+
+@each_architecture
+def test_products_in_bfloat16_stay_close(name):
+    model, tokens = small(name), ids(3, 37)
+    with narrowed(model, torch.device("cpu")):
+        logits = model(tokens)
+    assert logits.dtype == torch.float32
+    assert (logits - model(tokens)).norm() < 0.03 * logits.norm()
+
+
 @each_model
 def test_segments_of_any_size_equal_one_pass_in_a_memory_that_is_bounded(name):
     model, tokens, memory, pieces = small(name), ids(3, 70), {}, []
@@ -38,6 +63,16 @@ def test_segments_of_any_size_equal_one_pass_in_a_memory_that_is_bounded(name):
             assert x.untyped_storage().nbytes() <= 3 * 7 * 12 * 4
         memory = load(save(memory))
     assert_close(torch.cat(pieces, 1), model(tokens), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_booms_kernel_is_its_definition(share):
+    y, pull = torch.randn(3, 50, 60, requires_grad=True), torch.randn(3, 50, 20)
+    torch.manual_seed(0)
+    found = boom(y, 20, share)
+    torch.manual_seed(0)
+    expected = boom_definition(y, 20, share, new_seed(share, y))
+    assert_close(*((out, torch.autograd.grad(out, y, pull)) for out in (found, expected)))
 
 
 @each_architecture
@@ -122,14 +157,14 @@ def test_attention_can_be_recorded_and_replaced(name):
         ),
         (nn.SHARNNConfig(vocab_size=205, width=1024, layers=4, attending=()), 51),
         (nn.SHARNNConfig(vocab_size=205, width=1024, layers=4), 52),
-        (nn.SHARNNConfig(vocab_size=205, width=1024, layers=4, attending=(0, 1, 2, 3)), 55),
+        (nn.SHARNNConfig(vocab_size=205, width=1024, layers=4, attending=(0, 1, 2, 3)), 54),
     ],
 )
 def test_the_papers_sizes(config, millions):
-    """SHA-RNN's are counted with the value gate folded. With four heads its paper says 54, for 54.9."""
+    """SHA-RNN's paper counts the value gate folded into one vector, and rounds either way."""
     with torch.device("meta"):
         weights = MODELS[type(config)](config).named_parameters()
-    assert round(sum(x.numel() for name, x in weights if "value_gate_map" not in name) / 1e6) == millions
+    assert abs(sum(x.numel() for name, x in weights if "value_gate_map" not in name) / 1e6 - millions) < 1
 
 
 @each_model
@@ -147,6 +182,14 @@ def test_the_committed_models_give_their_logits(name):
     folder = FORMAT_1.with_name(f"format_1_{name}_language")  # written once: every release must open it
     expected = load((folder / "expected.safetensors").read_bytes())
     assert_close(nn.load(folder)(expected["tokens"]), expected["logits"], atol=1e-4, rtol=0)
+
+
+def test_the_manuals_examples_hold():
+    names = {}
+    torch.manual_seed(0)
+    for block in examples("docs/memory.md"):
+        exec(block, names)
+    assert "weights" in names
 
 
 def remembered(model, **changes):

@@ -1,6 +1,7 @@
 import copy
 import itertools
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -71,6 +72,31 @@ def test_outputs_and_gradients_follow_the_formula(length, remembered, options, s
     assert_close(*results, atol=tolerance, rtol=tolerance, check_dtype=False)
 
 
+@pytest.mark.parametrize("dropout", [0, 0.3])
+@pytest.mark.parametrize("rows_at_once", [2, 5])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"window": 1},
+        {"window": 20, "clamp_len": 9, "key_lengths": [163, 100, 0, 163, 40]},
+        {"window": 150, "allow": torch.arange(163) >= torch.arange(0, 50, 10).view(5, 1, 1, 1)},
+    ],
+    ids=["causal", "itself", "lengths", "allow"],
+)
+def test_the_fused_path_is_the_plain_one(monkeypatch, options, rows_at_once, dropout):
+    monkeypatch.setattr("regard.nn.operations.relative._SCORES_AT_ONCE", rows_at_once * 3 * 130 * 163)
+    layer = random_layer(3, head_width=5).train()
+    layer.dropout, results = dropout, []
+    x, memory = inputs = [torch.randn(5, length, 8, requires_grad=True) for length in (130, 33)]
+    for context in (nullcontext(), record_attention(layer)):  # a layer that is recorded takes the plain path
+        torch.manual_seed(1)
+        with context:
+            output = layer(x, memory, **options)
+        results.append((output, torch.autograd.grad(output.sin().sum() / 30, [*inputs, *layer.parameters()])))
+    assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
 def test_the_future_changes_no_bit(layer):
     x = torch.randn(2, 70, 8)
     changed = torch.cat([x[:, :33], 100 * torch.randn(2, 37, 8)], dim=1)
@@ -136,6 +162,7 @@ def test_errors_name_the_argument(layer):
         ("dropout", lambda: RelativeAttention(8, 2, dropout=2)),
         ("u", lambda: RelativeAttention(8, 4, u=layer.u)),
         ("v", lambda: RelativeAttention(8, 2, v=torch.zeros(2, 4))),
+        ("u", lambda: layer(x, u=torch.zeros(8))),
         ("x", lambda: layer(x[0])),
         ("x", lambda: layer(x.double())),
         ("memory", lambda: layer(x, x.double())),

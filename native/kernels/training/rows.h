@@ -41,8 +41,11 @@ REGARD_INLINE void for_slices(const Boom& b, Span rows, Body body) {
   const size_t width = b.width, all = b.slices * width;
   for (size_t first = 0; first < all; first += width) {
     with_dropout(b.dropout, rows, {first, first + width},
-                 [&](size_t i, size_t j, size_t n, auto drop)
-                     REGARD_INLINE_LAMBDA { body(i * all + j, i * width + j - first, n, drop); });
+                 [&](size_t i, size_t j, size_t n, auto drop) REGARD_INLINE_LAMBDA {
+                   // The processor does not foresee short runs in many rows.
+                   prefetch(reinterpret_cast<uintptr_t>(b.y + i * all + j) + panel_queries * sizeof(float));
+                   body(i * all + j, i * width + j - first, n, drop);
+                 });
   }
 }
 

@@ -95,19 +95,17 @@ class RelativeAttention(AttentionLayer):
         heads, keys = (self.heads, self.head_width), context.shape[1]
         q, key_values = self.query(x).unflatten(2, heads), self.key_value(context).unflatten(2, (2, *heads))
         for_keys, for_distances = q + u, q + v
-        operands = [y.transpose(1, 2) for y in (for_keys, *key_values.unbind(2))]
-        mask = checked_mask(operands[0], operands[1], allow, bias, True, window, key_lengths, None, None)
+        queries, k, values = (y.transpose(1, 2) for y in (for_keys, *key_values.unbind(2)))
+        mask = checked_mask(queries, k, allow, bias, True, window, key_lengths, None, None)
         r = self._distances(min(keys, mask.window or keys), clamp_len)
         share = self.dropout if self.training else 0.0
         if bias is None and self._undisturbed() and suits_kernels(x, for_keys, for_distances, key_values, r):
             mixed = relative_attention(for_keys, for_distances, key_values, r, mask, share)
         else:
             scores = distance_scores(for_distances, r, keys)
+            scores = scores if bias is None else scores + bias
             masks = {"allow": allow, "causal": True, "window": window, "key_lengths": key_lengths}
-            mixed = self.attend(
-                *operands, bias=scores if bias is None else scores + bias, dropout=share, **masks
-            )
-            mixed = mixed.transpose(1, 2)
+            mixed = self.attend(queries, k, values, bias=scores, dropout=share, **masks).transpose(1, 2)
         output: Tensor = self.output(mixed.flatten(2))
         return output
 
@@ -116,8 +114,9 @@ class RelativeAttention(AttentionLayer):
         weight = self.position.weight
         distances = torch.arange(count - 1, -1, -1, device=weight.device)
         distances = distances if clamp_len is None else distances.clamp(max=min(clamp_len, count))
-        r: Tensor = self.position(self.sinusoids(weight.new_zeros(1, count, self.width), distances)[0])
-        return r.view(count, self.heads, self.head_width).transpose(0, 1) / self.head_width**0.5
+        waves = self.sinusoids(weight.new_zeros(1, count, self.width), distances)[0]
+        r: Tensor = self.position(waves) / self.head_width**0.5
+        return r.view(count, self.heads, self.head_width).transpose(0, 1)
 
     def _given_or_own(self, name: str, given: Tensor | None, own: Tensor | None) -> Tensor:
         x, shape = own if given is None else given, (self.heads, self.head_width)

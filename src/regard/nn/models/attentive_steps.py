@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 
 from regard import kernels
 from regard.nn.models.sequences import Sequences
-from regard.nn.operations.dispatch import shared, training_kernels
+from regard.nn.operations.dispatch import launch, training_kernels
 from regard.nn.operations.linear import linear_gradients, may_narrow
 
 
@@ -39,12 +39,12 @@ class AttentiveSteps(torch.autograd.Function):
         for h, kept, q, weights, context, both, inner, total, out in _steps(plan, hidden, plan.kept, *made):
             rows = len(h)
             torch.add(h, previous := previous[:rows], out=q)
-            run.attend_alone(*map(shared, (q, keys, values, starts[:rows], lengths[:rows], weights, context)))
+            launch(run.attend_alone, q, keys, values, starts[:rows], lengths[:rows], weights, context)
             torch.cat([context, previous], 1, out=both)
-            run.linear(*map(shared, (both, up, up_bias, inner)), ctx.narrow)
-            run.linear(*map(shared, (inner.relu_(), down, down_bias, total)), ctx.narrow)
+            launch(run.linear, both, up, up_bias, inner, ctx.narrow)
+            launch(run.linear, inner.relu_(), down, down_bias, total, ctx.narrow)
             torch.addcmul(h, total, kept, out=total)
-            run.norm(*map(shared, (total, gain, shift, previous := out)), plan.eps)
+            launch(run.norm, total, gain, shift, previous := out, plan.eps)
         ctx.save_for_backward(*inputs, *made[:-1])
         return made[-1]
 
@@ -62,11 +62,11 @@ class AttentiveSteps(torch.autograd.Function):
             rows, of_q, of_both = len(q), torch.empty_like(q), torch.empty_like(both)
             carried = of_previous[:rows].add_(of_out)
             sums.append(q.new_empty(-(-rows // kernels.Training.ROWS_A_SUM), 2, width))
-            run.norm_backward(*map(shared, (total, gain, carried, of_h, sums[-1])), True, plan.eps)
-            run.multiply(*map(shared, (torch.mul(of_h, kept, out=of_down), down, of_up)), narrow=ctx.narrow)
-            run.multiply(*map(shared, (of_up.mul_(inner.sign()), up, of_both)), narrow=ctx.narrow)
+            launch(run.norm_backward, total, gain, carried, of_h, sums[-1], True, plan.eps)
+            launch(run.multiply, torch.mul(of_h, kept, out=of_down), down, of_up, narrow=ctx.narrow)
+            launch(run.multiply, of_up.mul_(inner.sign()), up, of_both, narrow=ctx.narrow)
             attended = q, keys, values, starts[:rows], lengths[:rows], weights, context
-            run.attend_alone_backward(*map(shared, (*attended, of_both[:, :width], of_q, of_keys, of_values)))
+            launch(run.attend_alone_backward, *attended, of_both[:, :width], of_q, of_keys, of_values)
             of_h += of_q
             torch.add(of_q, of_both[:, width:], out=carried)
         (of_hidden, of_down, of_up), needed = found, (False, True, True)

@@ -140,7 +140,8 @@ class MemoryDecoding(LanguageDecoding):
         groups: dict[int, list[int]] = {}
         for row, own in enumerate(tokens):
             groups.setdefault(len(own), []).append(row)
-        memory, states = self._model._blank(0), []
+        memory = self._model._blank(0)
+        states: list[Tensor] = []
         for rows in groups.values():
             part = picked(self._memory, rows)
             states += self._model.decode(_padded(self._model, [tokens[row] for row in rows])[0], part)

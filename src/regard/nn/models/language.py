@@ -61,6 +61,7 @@ class LSTMLanguageModel(MemoryModel[LSTMLanguageConfig]):
     def __init__(self, config: LSTMLanguageConfig, *, attention: AttentionFunction | None = None) -> None:
         require_config(config, LSTMLanguageConfig)
         super().__init__(config, recurrent=range(config.layers))
+        # Nothing scales or normalises the input, and with vectors of length 1 learning is far slower.
         self.embedding = Embedding(config, 4 * config.width**-0.5)
         self.layers = torch.nn.ModuleList(LSTM(config.width, config.width) for _ in range(config.layers))
         self.output = Output(config, config.width**-0.5)

@@ -10,7 +10,7 @@ from regard.nn.blocks import Projection
 from regard.nn.core.definitions import gradients_of, needs_definition
 from regard.nn.models.sequences import Schedule, Sequences
 from regard.nn.operations import linear
-from regard.nn.operations.dispatch import shared, suits_kernels, training_kernels
+from regard.nn.operations.dispatch import launch, suits_kernels, training_kernels
 from regard.nn.operations.linear import linear_gradients, may_narrow
 
 
@@ -92,10 +92,10 @@ class _Recurrence(torch.autograd.Function):
         x, weight, bias, recurrent, hidden, cell, schedule = inputs
         ctx.schedule, ctx.narrow, kernels = schedule, may_narrow(), training_kernels()
         gates = x.new_empty(len(x), len(weight))
-        kernels.linear(shared(x), shared(weight), shared(bias), shared(gates), ctx.narrow)
+        launch(kernels.linear, x, weight, bias, gates, ctx.narrow)
         out, cells, read = (schedule.room(x, hidden.shape[1]) for _ in range(3))
-        arrays = map(shared, (recurrent, hidden, cell, gates, cells, out, read))
-        kernels.lstm(shared(schedule.places), schedule.sizes, *arrays, ctx.narrow)
+        arrays = recurrent, hidden, cell, gates, cells, out, read
+        launch(kernels.lstm, schedule.places, schedule.sizes, *arrays, ctx.narrow)
         ctx.save_for_backward(*inputs[:-1], gates, cells, read)
         ctx.mark_non_differentiable(cells)
         ctx.set_materialize_grads(False)
@@ -111,8 +111,8 @@ class _Recurrence(torch.autograd.Function):
             both = partial(definition, hidden=hidden, cell=cell, schedule=schedule)
             return *gradients_of(lambda *y: both(*y)[0], (x, weight, bias, recurrent), gradient), *[None] * 3
         of_gates = schedule.room(x, len(weight))
-        arrays = map(shared, (recurrent, cell, gates, cells, gradient, of_gates))
-        training_kernels().lstm_backward(shared(schedule.places), schedule.sizes, *arrays, ctx.narrow)
+        arrays = recurrent, cell, gates, cells, gradient, of_gates
+        launch(training_kernels().lstm_backward, schedule.places, schedule.sizes, *arrays, ctx.narrow)
         _, of_recurrent, _ = linear_gradients(
             read, recurrent, of_gates, (False, needed[3], False), ctx.narrow
         )

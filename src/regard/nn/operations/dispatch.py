@@ -1,5 +1,6 @@
 """When the kernels take an operation, and how they are reached."""
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -33,6 +34,11 @@ def training_kernels() -> kernels.Training:
 @cache
 def _of_variant(variant: str) -> kernels.Training:
     return kernels.Training(variant, shared_threads())
+
+
+def launch(kernel: Callable[..., None], *arguments: object, **options: object) -> None:
+    """Call it with its tensors `shared`."""
+    kernel(*[shared(x) if isinstance(x, Tensor) else x for x in arguments], **options)
 
 
 def shared(x: Tensor | None) -> object:

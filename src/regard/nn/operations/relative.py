@@ -1,7 +1,7 @@
 """Attention whose scores have a term that depends on the query and on its distance from the key.
 
 The term is a bias [B,H,T,S] with a gradient. Here it is made for a few rows at a time, in both passes, and
-only for the distances within the window. So it stays in the cache, and is neither copied nor kept.
+only for the distances within the window. It is neither copied nor kept.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,8 @@ from regard.nn.core.threads import shared_threads
 from regard.nn.operations.dispatch import training_kernels
 from regard.nn.operations.linear import may_narrow
 
-_SCORES_AT_ONCE = 2**18
+# Fewer would suit the second-level cache, but measure slower: each part has its calls and its packing.
+_SCORES_AT_ONCE = 2**21
 
 
 def distance_scores(q: Tensor, r: Tensor, keys: int) -> Tensor:
@@ -110,8 +111,8 @@ def _parts(
     room = q.new_zeros(heads, size, queries, keys + 1)
     for first in range(0, batch, size):
         rows, scores = slice(first, first + size), room[:, : batch - first]
-        factors = _by_head(for_distances[rows]), r.mT, _reached(scores, r)
-        training_kernels().multiply(*map(to_dlpack, factors), narrow=narrow)
+        a, b, out = map(to_dlpack, (_by_head(for_distances[rows]), r.mT, _reached(scores, r)))
+        training_kernels().multiply(a, b, out, narrow=narrow)
         operands = (x[rows].transpose(1, 2) for x in (q, *key_values.unbind(2)))
         allow, end = (x if x is None or len(x) == 1 else x[rows] for x in (mask.allow, mask.end))
         own_seed = None if seed is None else (seed + first * heads) % 2**32  # the draws of the whole batch
