@@ -20,30 +20,51 @@ Enum named(const std::string& name, std::initializer_list<const char*> choices, 
   return static_cast<Enum>(found - choices.begin());
 }
 
-Format format_of(const std::string& precision, size_t outputs, size_t inputs, size_t block) {
-  return {named<Precision>(precision, {"int8", "bfloat16", "float32"}, "precision"), outputs, inputs, block};
+// From a regard.kernels.Packing.
+Format format_of(nb::handle packing) {
+  const auto size = [&](const char* name) { return nb::cast<size_t>(packing.attr(name)); };
+  const auto flag = [&](const char* name) { return nb::cast<bool>(packing.attr(name)); };
+  const auto precision = nb::cast<std::string>(packing.attr("precision"));
+  return {named<Precision>(precision, {"int8", "bfloat16", "float32"}, "precision"),
+          size("outputs"),
+          size("inputs"),
+          size("block"),
+          flag("spread"),
+          flag("headroom")};
 }
 
-void pack(nb::handle weights, const std::string& precision, size_t block, nb::handle out, ThreadPool& pool) {
+void pack(nb::handle packing, nb::handle weights, nb::handle scales, nb::handle out, ThreadPool& pool) {
   Arrays arrays;
+  const Format format = format_of(packing);
+  const size_t inputs = format.layout.inputs;
   const Input w = arrays.matrix<const float>(weights, "weights");
-  const Format format = format_of(precision, w.rows, w.columns, block);
+  require(w.rows == format.layout.outputs && w.columns == inputs, "weights",
+          "be " + std::to_string(format.layout.outputs) + " by " + std::to_string(inputs));
   char* packed = reinterpret_cast<char*>(arrays.vector<uint8_t>(out, "out", format.bytes()).data);
+  std::vector<float> inverses;
+  if (format.spread) {
+    const float* given = arrays.vector<const float>(scales, "scales", inputs).data;
+    std::memcpy(packed + format.weight_bytes(), given, inputs * sizeof(float));
+    for (size_t i = 0; i < inputs; ++i) inverses.push_back(1.0f / spread_group / given[i]);
+  }
   Parallel& parallel = pool.parallel();
   without_gil([&] {
-    std::memset(packed, 0, format.bytes());
+    std::memset(packed, 0, format.weight_bytes());
     parallel.run(format.panels(), [&](size_t panel) {
       for (size_t i = panel * panel_outputs; i < std::min(w.rows, (panel + 1) * panel_outputs); ++i)
-        pack_output(format, w[i], i, packed);
+        pack_output(format, w[i], inverses.data(), i, packed);
     });
   });
 }
 
 struct Matrix {
-  Matrix(nb::handle packed, const std::string& precision, size_t outputs, size_t inputs, size_t block)
-      : format(format_of(precision, outputs, inputs, block)),
+  Matrix(nb::handle packing, nb::handle packed)
+      : format(format_of(packing)),
         weights(reinterpret_cast<const char*>(
-            arrays.vector<const uint8_t>(packed, "packed", format.bytes()).data)) {}
+            arrays.vector<const uint8_t>(packed, "packed", format.bytes()).data)) {
+    require(reinterpret_cast<uintptr_t>(format.spread_scales(weights)) % alignof(float) == 0, "packed",
+            "be aligned");
+  }
 
   Arrays arrays;
   Format format;
@@ -111,6 +132,7 @@ class Program {
              nb::handle positions) {
     Operands a;
     const size_t width = table.format.layout.inputs;
+    require(!table.format.spread, "table", "not be spread");
     const bool placed = !position_table.is_none();
     add(a, EmbedOperation{table.format, a.weights(table), a.each_row<const int32_t>(tokens, "tokens"), scale,
                           placed ? a.matrix<const float>(position_table, "position_table", width) : Input{},
@@ -129,6 +151,7 @@ class Program {
   void matmul(nb::handle x, const Matrix& matrix, nb::handle out, nb::handle bias,
               const std::string& activation, nb::handle gate, nb::handle residual) {
     Operands a;
+    require_multipliable(matrix.format);
     const size_t outputs = matrix.format.layout.outputs;
     add(a, MatmulOperation{
                matrix.format, a.weights(matrix), a.rows<const float>(x, "x", matrix.format.layout.inputs),
@@ -159,6 +182,7 @@ class Program {
   void lstm(nb::handle gates, const Matrix& matrix, nb::handle owners, nb::handle state, nb::handle out) {
     Operands a;
     const size_t width = matrix.format.layout.inputs;
+    require_multipliable(matrix.format);
     require(matrix.format.layout.outputs == 4 * width, "matrix", "have four outputs for each input");
     add(a, LstmOperation{matrix.format, a.weights(matrix), a.rows<const float>(gates, "gates", 4 * width),
                          a.each_row<const int32_t>(owners, "owners"),
@@ -241,6 +265,11 @@ class Program {
   }
 
  private:
+  void require_multipliable(const Format& format) const {
+    require(format.precision != Precision::int8 || format.headroom || !kernels_.needs_headroom, "matrix",
+            "have headroom for this variant");
+  }
+
   void add(Operands& operands, std::function<void(const Context&)> operation) {
     // Another thread may be reading the list.
     require(!sealed_, "a program", "not be changed once it has run");
@@ -267,10 +296,9 @@ NB_MODULE(_native, m) {
     for (const Variant& variant : variants()) names.push_back(variant.name);
     return names;
   });
-  m.def("packed_bytes", [](const std::string& precision, size_t outputs, size_t inputs, size_t block) {
-    return format_of(precision, outputs, inputs, block).bytes();
-  });
-  m.def("pack", pack);
+  m.def("needs_headroom", [](const std::string& variant) { return kernels_of(variant).needs_headroom; });
+  m.def("packed_bytes", [](nb::handle packing) { return format_of(packing).bytes(); });
+  m.def("pack", pack, "packing"_a, "weights"_a, "scales"_a.none(), "out"_a, "pool"_a);
 
   nb::class_<Threads>(m, "Threads");
   nb::class_<BorrowedThreads, Threads>(m, "BorrowedThreads")
@@ -282,7 +310,7 @@ NB_MODULE(_native, m) {
       .def(nb::init<size_t>())
       .def_prop_ro("threads", &ThreadPool::threads);
 
-  nb::class_<Matrix>(m, "Matrix").def(nb::init<nb::handle, const std::string&, size_t, size_t, size_t>());
+  nb::class_<Matrix>(m, "Matrix").def(nb::init<nb::handle, nb::handle>());
 
   nb::class_<Program>(m, "Program")
       .def(nb::init<const std::string&>())

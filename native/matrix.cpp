@@ -27,32 +27,36 @@ size_t first_word(const Layout& layout, size_t output, size_t block) {
 // Without a dot-product instruction, four products of a byte (up to 255) and a weight are summed in 16 bits:
 // inputs 0, 1, 4 and 5 of every eight, and 2, 3, 6 and 7. That is exact as long as the positive weights among
 // the four add up to at most 128, and the negative ones likewise. Rounding adds at most 2 to such a sum.
-float int8_scale(const float* w, size_t block) {
+float int8_scale(const float* w, size_t block, bool headroom) {
   double most = 1e-30;
   for (size_t eight = 0; eight < block; eight += 8) {
     for (const float* four : {w + eight, w + eight + 2}) {
       double sum = 0, magnitude = 0;
       for (const double value : {four[0], four[1], four[4], four[5]})
-        sum += value, magnitude += std::abs(value);
+        sum += value, magnitude += std::abs(value), most = std::max(most, std::abs(value));
       if (!std::isfinite(sum)) throw std::invalid_argument("weights must be finite");
-      most = std::max(most, (magnitude + std::abs(sum)) / 2);
+      if (headroom) most = std::max(most, (magnitude + std::abs(sum)) / 2);
     }
   }
-  return float(most / 126);
+  return float(most / (headroom ? 126 : 127));
 }
 
 }  // namespace
 
-Format::Format(Precision precision, size_t outputs, size_t inputs, size_t block) : precision(precision) {
+Format::Format(Precision precision, size_t outputs, size_t inputs, size_t block, bool spread, bool headroom)
+    : precision(precision), spread(spread), headroom(headroom) {
   if (outputs < 1 || outputs > max_side || inputs < 1 || inputs > max_side)
     throw std::invalid_argument("a matrix must have from 1 to 16,777,216 rows and columns");
   if (block < 16 || block > max_block || block % 16 != 0)
     throw std::invalid_argument("block must be a multiple of 16, up to 8192");
+  if (spread && (block > max_spread_block || block % spread_group != 0))
+    throw std::invalid_argument("block must be a multiple of 64, up to 256, to be spread");
   const size_t lines = block * value_bytes(precision) / 4 + (precision == Precision::int8 ? 2 : 0);
   layout = {outputs, inputs, block, (inputs + block - 1) / block, lines * line_bytes};
 }
 
-void pack_output(const Format& format, const float* weights, size_t output, char* packed) {
+void pack_output(const Format& format, const float* weights, const float* spread_scales, size_t output,
+                 char* packed) {
   const Layout& layout = format.layout;
   float values[max_block];
   union {
@@ -61,12 +65,18 @@ void pack_output(const Format& format, const float* weights, size_t output, char
   } narrow;
   for (size_t b = 0; b < layout.blocks; ++b) {
     const size_t count = std::min(layout.block, layout.inputs - b * layout.block);
-    std::fill(std::copy_n(weights + b * layout.block, count, values), values + layout.block, 0.0f);
+    const float* given = weights + b * layout.block;
+    if (format.spread) {
+      variants().front().kernels->spread(given, spread_scales + b * layout.block, count, layout.block,
+                                         values);
+    } else {
+      std::fill(std::copy_n(given, count, values), values + layout.block, 0.0f);
+    }
 
     if (format.precision == Precision::bfloat16) {
       variants().front().kernels->to_bfloat16(values, layout.block, narrow.bfloat16);
     } else if (format.precision == Precision::int8) {
-      const float scale = int8_scale(values, layout.block);
+      const float scale = int8_scale(values, layout.block, format.headroom);
       int32_t offset = 0;
       for (size_t i = 0; i < layout.block; ++i) {
         narrow.int8[i] = int8_t(values[i] / scale + std::copysign(0.5f, values[i]));

@@ -105,7 +105,9 @@ void MatmulOperation::operator()(const Context& context) const {
 
   const Prepared prepared{
       prepared_scratch.get<char>(layout.blocks * rows * kernels.entry_bytes(layout.block)), rows};
-  for_each_row(context, x.columns, [&](size_t row) { kernels.prepare(layout, x[row], row, prepared); });
+  const float* scales = format.spread_scales(weights);
+  for_each_row(context, x.columns,
+               [&](size_t row) { kernels.prepare(layout, x[row], scales, row, prepared); });
 
   const Matmul matmul{
       layout, weights, prepared, bias.data, activation, gate.from(0, 0), residual.from(0, 0), out.from(0, 0)};

@@ -29,6 +29,8 @@ constexpr size_t line_bytes = 64;
 constexpr size_t strip_outputs = 16;
 constexpr size_t panel_outputs = 64;
 constexpr size_t max_task_rows = 64;
+// A spread matrix mixes its inputs in groups of so many (spread.h). It ends with a scale for each input.
+constexpr size_t spread_group = 64, max_spread_block = 256;
 
 struct Layout {
   size_t outputs, inputs;
@@ -55,7 +57,7 @@ struct Matmul {
 
 struct MatmulKernels {
   size_t (*entry_bytes)(size_t block);
-  void (*prepare)(const Layout&, const float* x, size_t row, Prepared);
+  void (*prepare)(const Layout&, const float* x, const float* spread_scales, size_t row, Prepared);
   void (*multiply)(const Matmul&, size_t panel, size_t first_row, size_t rows);
 };
 
@@ -224,6 +226,8 @@ struct Boom {
 
 struct Kernels {
   MatmulKernels matmul[3];  // by Precision
+  bool needs_headroom;       // in int8 weights; see matrix.cpp
+  void (*spread)(const float* x, const float* scales, size_t count, size_t block, float* out);
   const AttentionKernels* attention;
   void (*attend_cached_float32)(const CachedAttention&);
   void (*attend_cached_bfloat16)(const CachedAttention&);

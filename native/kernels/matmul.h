@@ -5,11 +5,17 @@
 #pragma once
 
 #include "functions.h"
+#include "spread.h"
 
 namespace regard {
 namespace {
 
 constexpr size_t tile_outputs = tile_vectors * lanes;
+#if REGARD_INT8_DOT
+constexpr bool needs_headroom = false;
+#else
+constexpr bool needs_headroom = true;
+#endif
 
 // One block of a tile: the rows' entries, the first strip of weights, and the sums so far.
 struct Tile {
@@ -138,12 +144,19 @@ struct Int8Format {
 #undef REGARD_FOR_TILE
 
 template <class Format>
-void prepare(const Layout& layout, const float* x, size_t index, Prepared prepared) {
+void prepare(const Layout& layout, const float* x, const float* spread_scales, size_t index,
+             Prepared prepared) {
   const size_t entry_bytes = Format::entry_bytes(layout.block);
   for (size_t b = 0; b < layout.blocks; ++b) {
-    const size_t first = b * layout.block;
-    Format::prepare(x + first, smaller(layout.block, layout.inputs - first), layout.block,
-                    prepared.data + (b * prepared.rows + index) * entry_bytes);
+    const size_t first = b * layout.block, count = smaller(layout.block, layout.inputs - first);
+    char* entry = prepared.data + (b * prepared.rows + index) * entry_bytes;
+    if (spread_scales) {
+      alignas(line_bytes) float mixed[max_spread_block];
+      spread(x + first, spread_scales + first, count, layout.block, mixed);
+      Format::prepare(mixed, layout.block, layout.block, entry);
+    } else {
+      Format::prepare(x + first, count, layout.block, entry);
+    }
   }
 }
 

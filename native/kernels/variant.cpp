@@ -12,6 +12,8 @@ extern const AttentionKernels REGARD_ATTENTION;
 extern const Kernels REGARD_VARIANT;
 const Kernels REGARD_VARIANT = {
     {matmul_kernels<Int8Format>, matmul_kernels<Bfloat16Format>, matmul_kernels<Float32Format>},
+    needs_headroom,
+    spread,
     &REGARD_ATTENTION,
     attend_cached<float>,
     attend_cached<Bfloat16>,

@@ -21,7 +21,7 @@ class Step:
     tokens: Ids  # [B,k], the likeliest first; the lower id wins a tie
     scores: Floats  # [B,k]; -inf once no allowed token is left
     named_scores: Floats | None = None  # [B,n], banned or not; -inf for NO_TOKEN
-    logits: Floats | None = None  # [B,V], before any ban; in int8 a row may be shifted by a constant
+    logits: Floats | None = None  # [B,V], before any ban
     self_attention: Floats | None = None  # [B,layers,H,longest target], zero past a row's own length
     cross_attention: Floats | None = None  # [B,layers,H,longest source], likewise
 

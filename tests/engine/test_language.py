@@ -165,6 +165,21 @@ def test_attention_weights_are_those_of_nn(saved, name):
     assert step.cross_attention is None
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_logits_keep_their_zero_which_a_repetition_penalty_depends_on(tmp_path, precision):
+    model = BUILDERS["gpt"]()
+    with torch.no_grad():
+        model.output.weight += 5 * torch.randn(model.config.width)
+        expected = model(torch.tensor([TEXT[:9]]))[:, -1]
+    model.save(tmp_path)
+    decoder = EngineDecoder(engine(tmp_path, precision))
+    decoder.join([TEXT[:8]])
+    assert abs(expected.mean()) > 5
+    np.testing.assert_allclose(
+        decoder.step(np.int32(TEXT[8:9]), k=1, logits=True).logits, expected, rtol=0.05
+    )
+
+
 def test_weights_that_overflow_are_an_error_not_a_score(tmp_path):
     model = BUILDERS["gpt"]()
     with torch.no_grad():

@@ -30,8 +30,8 @@ class Runner:
             assert fenced[key].intact()
             array[:] = fenced[key].array
 
-    def matrix(self, packing, weights):
-        return packing.matrix(Fenced(packing.pack(Fenced(weights).array, self.pool)).array)
+    def matrix(self, packing, weights, scales=None):
+        return packing.matrix(Fenced(packing.pack(Fenced(weights).array, self.pool, scales)).array)
 
     def unpack(self, packing, matrix):
         out, tokens = blank(packing.outputs, packing.inputs), np.arange(packing.outputs, dtype=np.int32)

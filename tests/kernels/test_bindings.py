@@ -223,12 +223,13 @@ def test_a_wrong_option_is_refused(operation, changes):
         ("float32", 6, 8, 8),
         ("float32", 6, 8, 2**62 + 16),
         ("float32", 2**58 + 6, 8, 16),
+        ("float32", 6, 8, 16, True),
     ],
     ids=str,
 )
 def test_a_matrix_must_fit_its_bytes(pool, description):
     with pytest.raises(ValueError, match=" must "):
-        Matrix(PACKING.pack(floats(6, 8), pool), *description)
+        Packing(*description).matrix(PACKING.pack(floats(6, 8), pool))
 
 
 @pytest.mark.parametrize("fault", FAULTS)

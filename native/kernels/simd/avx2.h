@@ -66,6 +66,11 @@ REGARD_INLINE void transpose(Floats (&x)[lanes]) {
     x[i + 4].v = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
   }
 }
+template <int Distance>
+REGARD_INLINE Floats swapped(Floats a) {
+  if constexpr (Distance == 4) return {_mm256_permute2f128_ps(a.v, a.v, 1)};
+  return {_mm256_shuffle_ps(a.v, a.v, Distance == 1 ? 0xB1 : 0x4E)};
+}
 REGARD_INLINE float largest(Floats a) {
   __m128 x = _mm_max_ps(_mm256_castps256_ps128(a.v), _mm256_extractf128_ps(a.v, 1));
   x = _mm_max_ps(x, _mm_movehl_ps(x, x));

@@ -49,6 +49,10 @@ REGARD_INLINE void transpose(Floats (&x)[lanes]) {
     x[0].v = even.val[0], x[1].v = even.val[1], x[2].v = odd.val[0], x[3].v = odd.val[1];
   }
 }
+template <int Distance>
+REGARD_INLINE Floats swapped(Floats a) {
+  return {Distance == 1 ? vrev64q_f32(a.v) : vextq_f32(a.v, a.v, 2)};
+}
 REGARD_INLINE float largest(Floats a) { return vmaxvq_f32(a.v); }
 REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {
   vst1q_f32(p, vpaddq_f32(vpaddq_f32(a.v, b.v), vpaddq_f32(c.v, d.v)));

@@ -71,6 +71,11 @@ REGARD_INLINE void transpose(Floats (&x)[lanes]) {
   const Floats old[] = {x[0], x[1], x[2], x[3]};
   REGARD_UNROLLED (j, lanes) x[j] = each<Floats>([&](int i) { return old[i].v[j]; });
 }
+// Lane i gets lane i ^ Distance, a power of two below `lanes`.
+template <int Distance>
+REGARD_INLINE Floats swapped(Floats a) {
+  return each<Floats>([&](int i) { return a.v[i ^ Distance]; });
+}
 REGARD_INLINE float largest(Floats a) { return larger(larger(a.v[0], a.v[1]), larger(a.v[2], a.v[3])); }
 // p[0..3] = the sums over the lanes of a, b, c and d.
 REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {

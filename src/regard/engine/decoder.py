@@ -118,7 +118,11 @@ class EngineDecoder:
             named_scores = np.take_along_axis(all_logits, named, 1) - normalizers[:, None]
             named_scores[named == NO_TOKEN] = -np.inf
         return Step(
-            best, scores, named_scores, all_logits.copy() if logits else None, *stepping.weights(rows)
+            best,
+            scores,
+            named_scores,
+            stepping.true_logits(rows) if logits else None,
+            *stepping.weights(rows),
         )
 
     def _read(self, tokens: Sequence[Sequence[int]], *, whole: bool) -> Iterator[tuple[list[Piece], Floats]]:

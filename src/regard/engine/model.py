@@ -53,7 +53,7 @@ class Model:
         self.name, self.config, self.precision = checkpoint.name, config, precision
         self.variant = choose_variant()
         self.pool = ThreadPool(threads)
-        weights = Weights(checkpoint, precision, self.pool, cache=cache)
+        weights = Weights(checkpoint, precision, self.variant, self.pool, cache=cache)
         self.decoder = _decoder(config, weights)
         self.encoder: Stack | None = None
         if isinstance(config, TransformerConfig) and config.encoder:

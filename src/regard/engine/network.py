@@ -92,6 +92,11 @@ class Network(ABC):
         weights = self._weights
         program.matmul(states, weights.matrices["output.weight"], out, bias=weights.arrays.get("output.bias"))
 
+    def true_logits(self, states: Floats, logits: Floats) -> Floats:
+        """A copy, without the shift of each row that `describe_logits` may have left in."""
+        means = self._weights.arrays.get("output.means")
+        return logits.copy() if means is None else logits + (states * means).sum(1, keepdims=True)
+
     def _linear(self, program: Program, name: str, x: Floats, out: Floats, **options: Any) -> Floats:
         program.matmul(x, self._matrix(name), out, **{"bias": self._optional(f"{name}.bias"), **options})
         return out

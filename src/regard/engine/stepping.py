@@ -23,7 +23,8 @@ class Stepping(Past):
         self._program = program = model.program()
         self._own = _Reader(program, network.attending, target, attention)
         self._source = source and _Reader(program, network.attending, source, attention)
-        network.describe_logits(program, network.describe(program, inputs, self), self._logits)
+        self._network, self._result = network, network.describe(program, inputs, self)
+        network.describe_logits(program, self._result, self._logits)
 
     def attend(
         self, layer: int, queries: Floats, entries: Floats, out: Floats, by_distance: Floats | None = None
@@ -44,6 +45,9 @@ class Stepping(Past):
         self._slots[:rows] = slots
         self._program.run(self._pool, rows)
         return self._logits[:rows]
+
+    def true_logits(self, rows: int) -> Floats:
+        return self._network.true_logits(self._result[:rows], self._logits[:rows])
 
     def weights(self, rows: int) -> tuple[Floats | None, Floats | None]:
         """The last run's self-attention and cross-attention, if they were asked for."""

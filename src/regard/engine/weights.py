@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ import xxhash
 from numpy.typing import NDArray
 
 from regard.engine.positions import bias_by_distance, sinusoids
+from regard.engine.rounding import balance, center, choose_packing, spread_scales
 from regard.engine.weight_cache import load_or_build
-from regard.kernels import LAYOUT_VERSION, Matrix, Packing, Precision, ThreadPool
+from regard.kernels import LAYOUT_VERSION, Matrix, Packing, Precision, ThreadPool, needs_headroom
 from regard.protocol import Floats
-from regard.spec import Checkpoint, TransformerConfig, TransformerXLConfig
+from regard.spec import Checkpoint, TransformerConfig
 from regard.spec.architectures import ModelConfig
 
-# Raise this whenever _packing or _prepare gives something else for the same checkpoint.
-_RECIPE_VERSION = 1
+# Raise this whenever rounding.py or _prepare gives something else for the same checkpoint.
+_RECIPE_VERSION = 3
 
 # Tables, and matrices that are used only while loading, stay as they are.
 _PLAIN = re.compile(r"\.position|value_gate_map|^[uv]$")
@@ -35,29 +37,31 @@ class Weights:
     """Named as in the config's `weight_shapes`, but for the joined ones. Never changed once loaded."""
 
     def __init__(
-        self, checkpoint: Checkpoint, precision: Precision, pool: ThreadPool, *, cache: bool
+        self, checkpoint: Checkpoint, precision: Precision, variant: str, pool: ThreadPool, *, cache: bool
     ) -> None:
-        self._precision, self._pool = precision, pool
-        config = checkpoint.config
+        config, headroom = checkpoint.config, needs_headroom(variant)
+        self._packing = partial(choose_packing, config, precision, headroom=headroom)
+        self._pool = pool
         shapes = config.weight_shapes()
-        if precision == "int8":  # the output is balanced, so it cannot share the embedding's matrix
+        own_output = precision == "int8" or (precision == "bfloat16" and config.kind == "decoder-only")
+        if own_output:  # it is rewritten, so it cannot share the embedding's matrix
             shapes["output.weight"] = shapes["embedding.weight"]
         parts: dict[str, list[str]] = {}
         for name in shapes:
             parts.setdefault(_joined(config, name), []).append(name)
         packings = {
-            name: _packing(config, precision, [shapes[part] for part in group])
+            name: self._packing(name, sum(shapes[part][0] for part in group), shapes[group[0]][1])
             for name, group in parts.items()
             if len(shapes[group[0]]) == 2 and not _PLAIN.search(name)
         }
 
         def build() -> Iterator[tuple[str, NDArray[Any]]]:
-            for name, weight in _prepare(checkpoint, parts, balance=precision == "int8"):
-                yield name, packings[name].pack(weight, pool) if name in packings else weight
+            for name, weight in _prepare(checkpoint, parts, own_output=own_output):
+                yield name, self._pack(packings[name], weight) if name in packings else weight
 
         # One file a folder and precision: a model that is saved again replaces its old weights.
         place = xxhash.xxh3_64_hexdigest(bytes(checkpoint.folder.resolve()))
-        key = f"{checkpoint.fingerprint} {LAYOUT_VERSION} {_RECIPE_VERSION}"
+        key = f"{checkpoint.fingerprint} {LAYOUT_VERSION} {_RECIPE_VERSION} {packings.get('output.weight')}"
         arrays = load_or_build(f"{place}-{precision}.weights", key, build) if cache else dict(build())
         self.matrices: dict[str, Matrix] = {
             name: packing.matrix(arrays.pop(name)) for name, packing in packings.items()
@@ -67,8 +71,11 @@ class Weights:
 
     def packed(self, weight: Floats) -> Matrix:
         """A matrix that is made of others."""
-        packing = Packing.fitting(self._precision, *weight.shape)
-        return packing.matrix(packing.pack(np.ascontiguousarray(weight), self._pool))
+        packing = self._packing("", *weight.shape)
+        return packing.matrix(self._pack(packing, np.ascontiguousarray(weight)))
+
+    def _pack(self, packing: Packing, weight: Floats) -> NDArray[np.uint8]:
+        return packing.pack(weight, self._pool, spread_scales(weight) if packing.spread else None)
 
 
 def _joined(config: ModelConfig, name: str) -> str:
@@ -77,43 +84,27 @@ def _joined(config: ModelConfig, name: str) -> str:
     return next((name.replace(part, whole) for part, whole in _JOINED.items() if part in name), name)
 
 
-def _packing(config: ModelConfig, precision: Precision, shapes: list[tuple[int, ...]]) -> Packing:
-    outputs, inputs = sum(shape[0] for shape in shapes), shapes[0][1]
-    # A post-norm model multiplies its residual stream as it is, outliers and all. On bart-large-cnn, short
-    # blocks there more than halve int8's KL divergence.
-    post_norm = isinstance(config, TransformerConfig | TransformerXLConfig) and config.norm_place == "post"
-    if precision == "int8" and post_norm and inputs == config.width:
-        return Packing.fitting(precision, outputs, inputs, longest_block=32)
-    return Packing.fitting(precision, outputs, inputs)
-
-
-def _last_norm(config: ModelConfig) -> str | None:
-    """The norm whose result only the vocabulary projection reads, so that it can take on any scales."""
-    if isinstance(config, TransformerConfig):
-        stack, layers = "decoder.", config.stacks["decoder"].layers
-    elif isinstance(config, TransformerXLConfig):
-        stack, layers = "", config.layers
-    else:
-        return None
-    return stack + ("final_norm" if config.norm_place == "pre" else f"layers.{layers - 1}.feed_forward_norm")
-
-
 def _prepare(
-    checkpoint: Checkpoint, parts: dict[str, list[str]], *, balance: bool
+    checkpoint: Checkpoint, parts: dict[str, list[str]], *, own_output: bool
 ) -> Iterator[tuple[str, Floats]]:
     """One weight at a time, so that a large model is never all in memory as float32."""
-    config, last_norm = checkpoint.config, _last_norm(checkpoint.config)
+    config = checkpoint.config
     transformer = config if isinstance(config, TransformerConfig) else None
+    # Only the vocabulary projection reads the last norm's result, so scales for it cost nothing there.
+    last_norm = transformer and _last_norm(transformer)
     last_scale = np.full(config.width, transformer.output_scale if transformer else 1, np.float32)
-    if balance:
+    if own_output:
         output = checkpoint.read("embedding.weight" if config.tied_output else "output.weight")
-        if last_norm:
-            last_scale *= _balance(output, checkpoint.read(f"{last_norm}.weight"))
+        means = center(output)
+        if config.kind == "encoder-decoder":
+            scales = balance(output, checkpoint.read(f"{last_norm}.weight"))
+            last_scale, means = last_scale * scales, means / scales
+        yield "output.means", means
         yield "output.weight", output
         del output
 
     for name, group in parts.items():
-        if balance and name == "output.weight":
+        if own_output and name == "output.weight":
             continue
         weight = checkpoint.read(name) if group == [name] else np.concatenate([*map(checkpoint.read, group)])
         if transformer and name.endswith("position_bias.weight"):
@@ -128,18 +119,6 @@ def _prepare(
             yield f"{stack}.positions.weight", table
 
 
-def _balance(output: Floats, gains: Floats) -> Floats:
-    """Rewrite the vocabulary projection [V,E] for int8, and return the scales [E] that its input then needs.
-
-    T5's last norm amplifies a few inputs a hundredfold, which leaves the others only a level or two of int8.
-    Each column is rescaled so that weights and activations share that spread (as in SmoothQuant, with the
-    norm's gains standing in for measured activations). Each also loses its mean, which shifts all the logits
-    of a row alike. Neither changes a probability, and they cut int8's KL divergence on t5-small sevenfold.
-    """
-    output -= output.mean(0, dtype=np.float64).astype(np.float32)
-    spreads = np.sqrt(np.einsum("ve,ve->e", output, output) / len(output))
-    # A small gain says little: a layer norm's bias may still make that input large.
-    gains = np.maximum(np.abs(gains), np.median(np.abs(gains)))
-    scales: Floats = np.sqrt((spreads + 1e-12) / (gains + 1e-12))
-    output /= scales
-    return scales
+def _last_norm(config: TransformerConfig) -> str:
+    last_layer = f"layers.{config.stacks['decoder'].layers - 1}"
+    return "decoder." + ("final_norm" if config.norm_place == "pre" else f"{last_layer}.feed_forward_norm")

@@ -8,6 +8,7 @@ from regard.kernels._native import (
     ThreadPool,
     Threads,
     Training,
+    needs_headroom,
     variants,
 )
 from regard.kernels.buffers import CACHE_LINE, aligned_empty
@@ -33,5 +34,6 @@ __all__ = [
     "choose_variant",
     "default_threads",
     "instruction_set",
+    "needs_headroom",
     "variants",
 ]

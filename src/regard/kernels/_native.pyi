@@ -11,18 +11,22 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from regard.kernels.packing import Packing
+
 _Floats = NDArray[np.float32]
 _Indices = NDArray[np.int32]
 _Cache = NDArray[np.float32] | NDArray[np.uint16]  # [slots, 2·G·D]: keys, then values; uint16 holds bfloat16
 _Array = object  # a NumPy array or a DLPack capsule
-_Precision = Literal["int8", "bfloat16", "float32"]
 
 def variants() -> list[str]:
     """The builds of the kernels that this processor runs, the fastest first."""
 
-def packed_bytes(precision: _Precision, outputs: int, inputs: int, block: int, /) -> int: ...
+def needs_headroom(variant: str, /) -> bool:
+    """Whether it lacks an instruction for int8's dot product."""
+
+def packed_bytes(packing: Packing, /) -> int: ...
 def pack(
-    weights: _Floats, precision: _Precision, block: int, out: NDArray[np.uint8], pool: ThreadPool, /
+    packing: Packing, weights: _Floats, scales: _Floats | None, out: NDArray[np.uint8], pool: ThreadPool
 ) -> None: ...
 
 class Threads: ...
@@ -40,9 +44,7 @@ class ThreadPool(Threads):
     def threads(self) -> int: ...
 
 class Matrix:
-    def __init__(
-        self, packed: NDArray[np.uint8], precision: _Precision, outputs: int, inputs: int, block: int, /
-    ) -> None: ...
+    def __init__(self, packing: Packing, packed: NDArray[np.uint8], /) -> None: ...
 
 class Attention:
     """What `regard.nn.attention` computes, on arrays with any strides.

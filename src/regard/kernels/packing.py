@@ -22,12 +22,18 @@ class Packing:
 
     Inputs are taken in blocks. In int8, each block of a row has its own scale, in the weights and in the
     activations, so an outlier coarsens only its block. A block as long as the row gives one scale a row.
+
+    A `spread` matrix scales its inputs and mixes them in groups of 64 before it rounds them, and its weights
+    have the opposite done to them. Weights without `headroom` are half a bit or more finer, but only the
+    variants with an instruction for the dot product can multiply them.
     """
 
     precision: Precision
     outputs: int
     inputs: int
     block: int
+    spread: bool = False
+    headroom: bool = True
 
     @classmethod
     def fitting(cls, precision: Precision, outputs: int, inputs: int, longest_block: int = 128) -> "Packing":
@@ -35,13 +41,23 @@ class Packing:
         blocks = -(-inputs // longest_block)
         return cls(precision, outputs, inputs, -(-inputs // (16 * blocks)) * 16)
 
-    def pack(self, weights: NDArray[np.float32], pool: _native.ThreadPool) -> NDArray[np.uint8]:
-        if np.shape(weights) != (self.outputs, self.inputs):
-            raise ValueError(f"weights must be {self.outputs} by {self.inputs}, not {np.shape(weights)}")
-        size = _native.packed_bytes(self.precision, self.outputs, self.inputs, self.block)
-        packed = aligned_empty((size,), np.uint8)
-        _native.pack(weights, self.precision, self.block, packed, pool)
+    @classmethod
+    def spreading(cls, outputs: int, inputs: int, *, headroom: bool) -> "Packing":
+        """int8, in blocks that leave no group empty. Short ones win back part of what headroom costs."""
+        groups = -(-inputs // 64)
+        block = 64 if headroom else next(64 * count for count in (3, 2, 1) if groups % count == 0)
+        return cls("int8", outputs, inputs, block, spread=True, headroom=headroom)
+
+    def pack(
+        self,
+        weights: NDArray[np.float32],
+        pool: _native.ThreadPool,
+        scales: NDArray[np.float32] | None = None,
+    ) -> NDArray[np.uint8]:
+        """A spread matrix needs `scales` [inputs], none of them zero, for its activations."""
+        packed = aligned_empty((_native.packed_bytes(self),), np.uint8)
+        _native.pack(self, weights, scales, packed, pool)
         return packed
 
     def matrix(self, packed: NDArray[np.uint8]) -> _native.Matrix:
-        return _native.Matrix(packed, self.precision, self.outputs, self.inputs, self.block)
+        return _native.Matrix(self, packed)

@@ -1,0 +1,65 @@
+"""How a model's matrices are made narrow, so that they lose as little as they can."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from regard.kernels import Packing, Precision
+from regard.protocol import Floats
+from regard.spec import TransformerConfig
+from regard.spec.architectures import ModelConfig
+
+
+def choose_packing(
+    config: ModelConfig, precision: Precision, name: str, outputs: int, inputs: int, *, headroom: bool
+) -> Packing:
+    """`headroom` says whether the kernels need it."""
+    if precision != "int8":
+        return Packing.fitting(precision, outputs, inputs)
+    if config.kind == "decoder-only":
+        if name == "embedding.weight":  # which is never multiplied
+            return replace(Packing.fitting(precision, outputs, inputs, longest_block=32), headroom=False)
+        return Packing.spreading(outputs, inputs, headroom=headroom)
+    # A post-norm model multiplies its residual stream as it is, outliers and all. On bart-large-cnn, short
+    # blocks there more than halve int8's KL divergence.
+    if isinstance(config, TransformerConfig) and config.norm_place == "post" and inputs == config.width:
+        return Packing.fitting(precision, outputs, inputs, longest_block=32)
+    return Packing.fitting(precision, outputs, inputs)
+
+
+def spread_scales(weight: Floats) -> Floats:
+    """For the inputs of a spread matrix. One with small weights is likely to be large, and is shrunk."""
+    spreads = _column_spreads(weight)
+    scales: Floats = (spreads / (spreads.max() + 1e-30) + 1e-4) ** 0.75
+    return scales
+
+
+def center(output: Floats) -> Floats:
+    """Take its mean from each column of the vocabulary projection [V,E], and return those.
+
+    That shifts all the logits of a row alike. In GPT-2 the shift is about a hundred, and its rounding error
+    would otherwise be in every logit.
+    """
+    means: Floats = output.mean(0, dtype=np.float64).astype(np.float32)
+    output -= means
+    return means
+
+
+def balance(output: Floats, gains: Floats) -> Floats:
+    """Rewrite the vocabulary projection [V,E] for int8, and return the scales [E] that its input then needs.
+
+    T5's last norm amplifies a few inputs a hundredfold, which leaves the others only a level or two of int8.
+    Each column is rescaled so that weights and activations share that spread (as in SmoothQuant, with the
+    norm's gains standing in for measured activations). With `center`, it cuts int8's KL divergence on
+    t5-small sevenfold.
+    """
+    # A small gain says little: a layer norm's bias may still make that input large.
+    gains = np.maximum(np.abs(gains), np.median(np.abs(gains)))
+    scales: Floats = np.sqrt((_column_spreads(output) + 1e-12) / (gains + 1e-12))
+    output /= scales
+    return scales
+
+
+def _column_spreads(weight: Floats) -> Floats:
+    spreads: Floats = np.sqrt(np.einsum("ve,ve->e", weight, weight) / len(weight))
+    return spreads
