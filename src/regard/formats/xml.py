@@ -1,0 +1,182 @@
+"""XML as a tree that knows where each node lies in the text. Entities are never expanded or fetched."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from xml.parsers import expat
+
+from regard.errors import RegardError
+from regard.formats.splicing import Edit
+
+MAX_DEPTH = 100
+
+_DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
+_TAG = re.compile(r"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
+_ATTRIBUTE = re.compile(r"""\s([^\s=]++)\s*+=\s*+("[^"]*+"|'[^']*+')""")
+# XML has no way to write these, not even as references.
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
+_IN_ATTRIBUTE = _IN_TEXT | str.maketrans({'"': "&quot;", "'": "&apos;", "\n": "&#10;", "\t": "&#9;"})
+_SEPARATOR = "\x01"
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """All that lies between two tags or comments. The value has references, CDATA and CRLF undone."""
+
+    value: str
+    start: int
+    end: int
+
+
+@dataclass(slots=True, eq=False)
+class Element:
+    """Its tags are text[start:inner_start] and text[inner_end:end]. The second is empty in <a/>."""
+
+    name: str  # without its prefix
+    namespace: str
+    prefix: str  # with its colon, or empty
+    attributes: dict[str, str]  # by name as written, such as "xml:space"; without namespace declarations
+    line: int
+    start: int
+    inner_start: int
+    inner_end: int = 0
+    end: int = 0
+    children: list["Element | Text"] = field(default_factory=list)  # without comments and instructions
+
+    def elements(self, *names: str) -> list["Element"]:
+        """The child elements; given names, only those that have one and share this element's namespace."""
+        return [
+            child
+            for child in self.children
+            if isinstance(child, Element)
+            and (not names or (child.name in names and child.namespace == self.namespace))
+        ]
+
+    def find(self, name: str) -> "Element | None":
+        return next(iter(self.elements(name)), None)
+
+    def walk(self) -> Iterator["Element"]:
+        """This element and all within it, in the order in which they open."""
+        waiting = [self]
+        while waiting:
+            yield (element := waiting.pop())
+            waiting += reversed(element.elements())
+
+    @property
+    def text(self) -> str:
+        return "".join(child.value if isinstance(child, Text) else child.text for child in self.children)
+
+
+def declared_encoding(data: bytes) -> str | None:
+    found = _DECLARATION.match(data)
+    return found[1].decode() if found else None
+
+
+def parse(text: str, name: str) -> Element:
+    """The root of `text`, which is already decoded: the encoding that it declares is not looked at."""
+    return _Builder(text, name).build()
+
+
+def escaped(value: str) -> str:
+    return _FORBIDDEN.sub(" ", value).translate(_IN_TEXT)
+
+
+def quoted(value: str, quote: str = '"') -> str:
+    return quote + _FORBIDDEN.sub(" ", value).translate(_IN_ATTRIBUTE) + quote
+
+
+def set_attribute(text: str, element: Element, name: str, value: str | None) -> Edit:
+    """The edit that changes the attribute, adds it after the others, or for None removes it."""
+    end = element.start + len(f"<{element.prefix}{element.name}")
+    for found in _ATTRIBUTE.finditer(text, end, element.inner_start):
+        if found[1] == name:
+            if value is None:
+                return Edit(*found.span(), "")
+            return Edit(*found.span(2), quoted(value, found[2][0]))
+        end = found.end()
+    return Edit(end, end, "" if value is None else f" {name}={quoted(value)}")
+
+
+def set_inside(element: Element, markup: str) -> Edit:
+    """The edit that replaces all between the tags, and opens up <a/> to do so."""
+    if element.inner_end < element.end:
+        return Edit(element.inner_start, element.inner_end, markup)
+    return Edit(element.end - 2, element.end, f">{markup}</{element.prefix}{element.name}>")
+
+
+class _Builder:
+    def __init__(self, text: str, name: str) -> None:
+        self._text, self._name = text, name
+        self._data = text.encode("utf-8", "surrogatepass")
+        self._byte = self._offset = 0  # one place, as expat counts and as we do
+        self._markup_end = 0
+        self._pieces: list[str] = []
+        self._open = [Element("", "", "", {}, 0, 0, 0)]
+        self._parser = parser = expat.ParserCreate("utf-8", _SEPARATOR)
+        parser.namespace_prefixes = parser.specified_attributes = True
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler = self._pieces.append
+        parser.CommentHandler = lambda _: self._skip("-->")
+        parser.ProcessingInstructionHandler = lambda _, __: self._skip("?>")
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
+
+    def build(self) -> Element:
+        try:
+            self._parser.Parse(self._data, True)
+        except expat.ExpatError as error:
+            cause = expat.ErrorString(error.code)
+            raise self._error(f"not valid XML ({cause}); mend it, or export it again") from None
+        return self._open[0].elements()[0]
+
+    def _reach_markup(self) -> int:
+        """Where the current markup starts. The text before it becomes a node."""
+        byte = self._parser.CurrentByteIndex
+        self._offset += len(self._data[self._byte : byte].decode())
+        self._byte = byte
+        if self._pieces:
+            self._open[-1].children.append(Text("".join(self._pieces), self._markup_end, self._offset))
+            self._pieces.clear()
+        return self._offset
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        if len(self._open) > MAX_DEPTH:
+            raise self._error(f"elements are nested more than {MAX_DEPTH} deep; simplify the document")
+        start = self._reach_markup()
+        whole = _TAG.match(self._text, start)
+        assert whole
+        self._markup_end = whole.end()
+        namespace, prefix, name = _split(tag)
+        written = {"".join(_split(key)[1:]): value for key, value in attributes.items()}
+        element = Element(name, namespace, prefix, written, self._parser.CurrentLineNumber, *whole.span())
+        self._open[-1].children.append(element)
+        self._open.append(element)
+
+    def _end(self, _: str) -> None:
+        element = self._open[-1]
+        if self._text.endswith("/>", 0, element.inner_start):
+            element.inner_end = element.end = element.inner_start
+        else:
+            element.inner_end = self._reach_markup()
+            element.end = self._markup_end = self._text.index(">", element.inner_end) + 1
+        self._open.pop()
+
+    def _skip(self, closer: str) -> None:
+        # Past the opener, since "<!-->" does not close itself.
+        self._markup_end = self._text.index(closer, self._reach_markup() + len(closer)) + len(closer)
+
+    def _refuse_entity(self, name: str, *_: object) -> None:
+        raise self._error(f"the entity {name} is not expanded, for safety; write its text in its place")
+
+    def _error(self, message: str) -> RegardError:
+        return RegardError(f"{self._name}:{self._parser.CurrentLineNumber}: {message}")
+
+
+def _split(name: str) -> tuple[str, str, str]:
+    """Expat's name as namespace, prefix and local name."""
+    match name.split(_SEPARATOR):
+        case [namespace, local, prefix]:
+            return namespace, f"{prefix}:", local
+        case [namespace, local]:
+            return namespace, "", local
+    return "", "", name
