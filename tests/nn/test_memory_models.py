@@ -80,7 +80,9 @@ def test_gradients_over_a_memory_are_those_of_plain_torch(name):
     results = []
     for model in (small(name, memory=40) if name != "lstm" else small(name) for _ in range(2)):
         memory = {}
-        model.to(torch.float64 if results else torch.float32)(ids(3, 50), memory)
+        model.to(torch.float64 if results else torch.float32)
+        with torch.inference_mode():
+            model(ids(3, 50), memory)
         results.append(with_gradients(model, model(ids(3, 33, seed=1), memory)))
     assert_close(*results, atol=1e-4, rtol=1e-4, check_dtype=False)
 

@@ -17,6 +17,7 @@ from regard.nn.core.arguments import checked_mask
 from regard.nn.core.lengths import Lengths
 from regard.nn.custom import AttentionFunction
 from regard.nn.operations.dispatch import suits_kernels
+from regard.nn.operations.linear import linear_after
 from regard.nn.operations.relative import distance_scores, relative_attention
 from regard.nn.positions import SinusoidalPositions
 from regard.nn.recording import AttentionLayer
@@ -85,16 +86,15 @@ class RelativeAttention(AttentionLayer):
         u, v = self._given_or_own("u", u, self.u), self._given_or_own("v", v, self.v)
         if clamp_len is not None:
             require_size("clamp_len", clamp_len)
-        context = x
         if memory is not None:
             require_states("memory", memory, self.width)
             require_like("memory", memory, self.query.weight)
             require_paired("memory", memory, "x", x)
-            context = torch.cat([memory, x], dim=1)
 
-        heads, keys = (self.heads, self.head_width), context.shape[1]
-        q, key_values = self.query(x).unflatten(2, heads), self.key_value(context).unflatten(2, (2, *heads))
-        for_keys, for_distances = q + u, q + v
+        heads = self.heads, self.head_width
+        q = torch.unflatten(self.query(x), 2, heads)
+        key_values = torch.unflatten(self._key_values(memory, x), 2, (2, *heads))
+        for_keys, for_distances, keys = q + u, q + v, key_values.shape[1]
         queries, k, values = (y.transpose(1, 2) for y in (for_keys, *key_values.unbind(2)))
         mask = checked_mask(queries, k, allow, bias, True, window, key_lengths, None, None)
         r = self._distances(min(keys, mask.window or keys), clamp_len)
@@ -108,6 +108,12 @@ class RelativeAttention(AttentionLayer):
             mixed = self.attend(queries, k, values, bias=scores, dropout=share, **masks).transpose(1, 2)
         output: Tensor = self.output(mixed.flatten(2))
         return output
+
+    def _key_values(self, memory: Tensor | None, x: Tensor) -> Tensor:
+        if memory is not None and type(self.key_value) is Linear:  # and not an adapter in its place
+            return linear_after(memory, x, self.key_value.weight)
+        result: Tensor = self.key_value(x if memory is None else torch.cat([memory, x], 1))
+        return result
 
     def _distances(self, count: int, clamp_len: int | None) -> Tensor:
         """r / √D for the distances from count - 1 down to 0, [H,count,D]."""

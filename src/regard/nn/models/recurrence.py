@@ -40,7 +40,8 @@ class LSTM(torch.nn.Module):
         if not batch * count:
             return x.new_empty(batch, count, self.width), hidden, cell
         schedule = Sequences.whole(batch, count).schedule()
-        both = self._run(x.flatten(0, 1), schedule, hidden.detach(), cell.detach())
+        # Autograd could not keep states that were made in inference mode, but it can keep their copies.
+        both = self._run(x.flatten(0, 1), schedule, hidden.detach().clone(), cell.detach().clone())
         results, cells = (y.view(batch, count, self.width) for y in both)
         return results, results[:, -1].detach().clone(), cells[:, -1].detach().clone()
 

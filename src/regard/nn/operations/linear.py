@@ -19,6 +19,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return result
 
 
+def linear_after(past: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """`linear` of past [B,M,E] followed by x [B,T,E]. It spends nothing on a gradient that `past` lacks."""
+    if past.requires_grad or not suits_kernels(x, past, weight):
+        return linear(torch.cat([past, x], 1), weight)
+    result: Tensor = _LinearAfter.apply(past, x, weight)  # type: ignore[no-untyped-call]
+    return result
+
+
 def multiply(
     a: Tensor, b: Tensor, addend: Tensor | None = None, scale: float = 1, addend_scale: float = 1
 ) -> Tensor:
@@ -70,3 +78,25 @@ class _Linear(torch.autograd.Function):
             of_bias = gradient.reshape(-1, weight.shape[0]).sum(0) if needed[2] else None
             return *gradients_of(torch.nn.functional.linear, (x, weight), gradient), of_bias
         return linear_gradients(x, weight, gradient, needed, ctx.narrow)
+
+
+class _LinearAfter(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, past: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(both := torch.cat([past, x], 1), x, weight)
+        ctx.narrow = may_narrow()
+        return linear(both, weight)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (both, x, weight), (gradient,), needed = ctx.saved_tensors, gradients, ctx.needs_input_grad
+        past = both.shape[1] - x.shape[1]
+
+        def definition(x: Tensor, weight: Tensor) -> Tensor:
+            return torch.cat([both[:, :past], x], 1) @ weight.T
+
+        if needs_definition(gradient) or not suits_kernels(gradient):
+            return None, *gradients_of(definition, (x, weight), gradient)
+        of_x, _, _ = linear_gradients(x, weight, gradient[:, past:], (needed[1], False, False), ctx.narrow)
+        _, of_weight, _ = linear_gradients(both, weight, gradient, (False, needed[2], False), ctx.narrow)
+        return None, of_x, of_weight
