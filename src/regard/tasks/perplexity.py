@@ -17,7 +17,7 @@ from regard.tasks.language_model import LanguageModel
 from regard.tasks.options import DEFAULT_CONTEXT, require_whole
 from regard.tasks.results import Perplexity
 from regard.tasks.tokenizing import encode_in_pieces
-from regard.text.decoding import read_lines
+from regard.text.decoding import read_text
 
 _TOKENS_AT_ONCE = 2048
 
@@ -55,11 +55,7 @@ class Measure:
             if progress:
                 progress(name, round(share * (source.tell() if size else read)), size)
 
-        texts = (
-            "".join(f"{line.text}\n" if line.ending else line.text for line in lines)
-            for lines in read_lines(source, name)
-        )
-        return self._run(texts, name, report if progress else None)
+        return self._run(read_text(source, name), name, report if progress else None)
 
     def _run(
         self, texts: Iterable[str], name: str, report: Callable[[float, int], None] | None

@@ -2,15 +2,27 @@
 
 import codecs
 import re
+from typing import NamedTuple
 
 from regard.errors import RegardError
 
+
+class Encoding(NamedTuple):
+    codec: str  # Python's name for one that writes no byte order mark itself
+    bom: bytes = b""
+
+
+UTF_8 = Encoding("utf-8")
+WINDOWS_1252 = Encoding("cp1252")
+# Programs that save Windows-1252 take unmarked bytes for it, and know UTF-8 by its mark.
+MARKED_UTF_8 = Encoding("utf-8", codecs.BOM_UTF8)
+
 BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, which it starts with
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",  # before UTF-16's, which it starts with
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
 }
 _SIGNATURES = {
     b"%PDF-": "a PDF file",
@@ -46,22 +58,36 @@ _NOT_WESTERN = re.compile(
 )
 
 
-def encoding_of_head(head: bytes, name: str) -> str | None:
-    """The codec that a file's first bytes call for; None leaves UTF-8 and Windows-1252 open."""
+def encoding_of_head(head: bytes, name: str) -> Encoding | None:
+    """The encoding that a file's first bytes call for; None leaves UTF-8 and Windows-1252 open."""
     for signature, kind in _SIGNATURES.items():
         if head.startswith(signature):
             raise RegardError(
                 f"{name}: this is {kind}, not plain text; extract its text and save that as UTF-8"
             )
-    for mark, encoding in BYTE_ORDER_MARKS.items():
+    for mark, codec in BYTE_ORDER_MARKS.items():
         if head.startswith(mark):
-            return encoding
+            return Encoding(codec, mark)
     # Latin text in UTF-16 has a NUL in most high bytes and in no low one.
     even, odd = head[0::2], head[1::2]
-    for encoding, low, high in (("utf-16-le", even, odd), ("utf-16-be", odd, even)):
+    for codec, low, high in (("utf-16-le", even, odd), ("utf-16-be", odd, even)):
         if high.count(0) > max(1, len(high) // 2) and 0 not in low:
-            return encoding
+            return Encoding(codec)
     return None
+
+
+def misfit(text: str, codec: str) -> str | None:
+    """The first character of `text` that `codec` lacks."""
+    try:
+        text.encode(codec)
+    except UnicodeEncodeError as error:
+        return text[error.start]
+    return None
+
+
+def recoding_note(name: str, character: str, codec: str) -> str:
+    spelt = codec.upper().replace("CP125", "Windows-125")
+    return f"{name}: {spelt} has no {character!r}, so the translation is in UTF-8, with a byte order mark"
 
 
 class EightBitDecoder:
@@ -71,6 +97,10 @@ class EightBitDecoder:
         self._name = name
         self._utf8_since = 1 if marked_utf8 else 0
         self._western_since = 0
+
+    @property
+    def is_western(self) -> bool:
+        return bool(self._western_since)
 
     def decode(self, text: str, number: int) -> str:
         """Finish decoding a non-ASCII line that was read as UTF-8 with surrogate escapes."""

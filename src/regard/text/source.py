@@ -1,0 +1,137 @@
+"""A whole file's text, for the formats that change it by offset, and the way back to its bytes."""
+
+import codecs
+import io
+import re
+from bisect import bisect_right
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import BinaryIO
+
+from regard.errors import RegardError
+from regard.files import reporting
+from regard.text.decoding import TextReader
+from regard.text.encodings import MARKED_UTF_8, UTF_8, encoding_of_head, misfit, recoding_note
+
+MAX_SOURCE_BYTES = 64 * 2**20
+
+# Python's codecs include some that are no character set. A declaration that could be read as ASCII is
+# also not in UTF-16, whatever it says.
+_NO_CHARSET = re.compile(r"(?:raw-)?unicode-escape|punycode|idna|utf-7|charmap")
+_WIDE = ("utf-16", "utf-32")
+_ASCII = bytes(range(32, 127)) + b"\r\n\t"
+_C1_BYTE = re.compile(b"[\x80-\x9f]")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str  # without a byte order mark, and with its line ends untouched
+    encoding: str  # Python's name for it, such as "utf-8", "utf-16-le" or "cp1252"
+    bom: bytes = b""
+
+    @cached_property
+    def line_end(self) -> str:
+        """The prevailing one."""
+        crlf, lf = self.text.count("\r\n"), self.text.count("\n")
+        if not lf and "\r" in self.text:
+            return "\r"
+        return "\r\n" if 2 * crlf > lf else "\n"
+
+    def line_at(self, offset: int) -> int:
+        """The line, from 1, of the character at `offset`."""
+        return bisect_right(self._line_starts, offset) + 1
+
+    def can_encode(self, text: str) -> bool:
+        return misfit(text, self.encoding) is None
+
+    def encode(self, text: str) -> bytes:
+        """In the file's own encoding, or if that lacks a character, in UTF-8 with a byte order mark.
+
+        `notes` tells of that. A format whose files declare their charset must ask `can_encode` first, and
+        then escape the character, or change the declaration and use `as_utf8`.
+        """
+        if self.can_encode(text):
+            return self.bom + text.encode(self.encoding)
+        return MARKED_UTF_8.bom + text.encode()
+
+    def notes(self, text: str) -> list[str]:
+        """What the user should know about `encode(text)`."""
+        character = misfit(text, self.encoding)
+        return [recoding_note(self.name, character, self.encoding)] if character else []
+
+    def as_utf8(self) -> "Source":
+        """The same text, to be written without a byte order mark."""
+        return Source(self.name, self.text, UTF_8.codec)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [end.end() for end in re.finditer(self.line_end[-1], self.text)]
+
+
+def read_source(stream: BinaryIO, name: str, *, declared: str | None = None) -> Source:
+    """`declared` is the charset that the file names. A byte order mark outranks it."""
+    return source_of(read_bytes(stream, name), name, declared=declared)
+
+
+def read_bytes(stream: BinaryIO, name: str) -> bytes:
+    """For a format that looks for a declared charset, and then calls `source_of`."""
+    with reporting("read", name):
+        data = stream.read(MAX_SOURCE_BYTES + 1)
+    if len(data) > MAX_SOURCE_BYTES:
+        raise RegardError(
+            f"{name}: files of this format are read whole, and may have {MAX_SOURCE_BYTES // 2**20} MiB; "
+            "split it into smaller ones"
+        )
+    return data
+
+
+def source_of(data: bytes, name: str, *, declared: str | None = None) -> Source:
+    if declared and not encoding_of_head(data[:256], name):
+        codec = _codec_of(declared, name)
+        if not codec.startswith(_WIDE):
+            return _as_declared(data, name, declared, codec)
+    return _as_found(data, name)
+
+
+def _as_found(data: bytes, name: str) -> Source:
+    reader = TextReader(io.BytesIO(data), name)
+    windows = reader.lines(in_pieces=True)
+    text = "".join("".join(line.text + line.ending for line in window) for window in windows)
+    return Source(name, text, *reader.encoding)
+
+
+def _codec_of(declared: str, name: str) -> str:
+    with suppress(LookupError, ValueError):
+        codec = codecs.lookup(declared.strip()).name.removesuffix("-sig")
+        if codec.startswith(_WIDE) or (not _NO_CHARSET.fullmatch(codec) and _ASCII.decode(codec).isascii()):
+            return codec
+    raise RegardError(
+        f"{name}: the declared charset {declared[:40]!r} is not supported; save the file as UTF-8, "
+        "and declare that"
+    )
+
+
+def _as_declared(data: bytes, name: str, declared: str, codec: str) -> Source:
+    if codec != UTF_8.codec and not data.isascii() and _is_utf8(data, name):
+        raise RegardError(f"{name}: the file declares {declared} but is in UTF-8; correct the declaration")
+    if codec == "iso8859-1" and _C1_BYTE.search(data):
+        codec = "cp1252"  # as browsers read it: nobody means the control codes
+    try:
+        text = data.decode(codec)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise RegardError(
+            f"{name}:{line}: the file declares {declared}, but this line is in another encoding; "
+            "save it as UTF-8, and declare that"
+        ) from None
+    # Reading it as marked UTF-8 applies the checks that all other text gets.
+    return Source(name, _as_found(MARKED_UTF_8.bom + text.encode(), name).text, codec)
+
+
+def _is_utf8(data: bytes, name: str) -> bool:
+    try:
+        return _as_found(data, name).encoding == UTF_8.codec
+    except RegardError:
+        return False

@@ -1,0 +1,83 @@
+"""Translators on Content that need no model, and a way to put a document through one."""
+
+import io
+import random
+import re
+
+from regard.formats.document import Reading, Written
+from regard.text.content import Mark, content_of
+
+# What some format would take for its own syntax, and letters that Windows-1252 has and lacks.
+SPECIAL = [
+    *"<>&\"'\\*_`[]()#|!~{}%$:,=+-@^\t",
+    *["\n", "\n\n", "\r\n", "\r", "\u2028", "\x85", "\xa0", "ü", "ș", "鹤", "🦉"],
+    *["&amp;", "&#60;", "<b>", "</p>", "<!--", "-->", "]]>", "<?x", "</script>", "{\\an8}", "\\N", "\\n"],
+    *["\n# ", "\n- ", "\n> ", "\n1. ", "\n---\n", "\n===\n", "\n```\n", "\n    ", ": ", " #", "[a](b)", "**"],
+    *["\n\n7\n00:00:01,000 --> 00:00:02,000\n", "\n\nNOTE ", '"\nmsgid "'],
+]
+
+
+def identity(content):
+    return content
+
+
+def hostile(seed=0, special=SPECIAL):
+    """A translator that changes every word, adds `special` strings, and moves pairs and atoms about.
+
+    Its marks keep their rules: each comes once, pairs nest as they did, and points stay in order.
+    """
+    rng = random.Random(seed)
+
+    def spoiled(word):
+        before, after = (rng.choice(special) if special and rng.random() < 0.3 else "" for _ in range(2))
+        return f"{before}{word[::-1]}x{after}"
+
+    def shuffled(items):
+        """The items up to the end of the pair that is open, in another order."""
+        groups = []
+        for item in items:
+            if isinstance(item, str):
+                groups += [[spoiled(word)] for word in item.split()]
+            elif item.kind == "close":
+                return [*_between_spaces(groups, rng), item]
+            else:
+                groups.append([item, *shuffled(items)] if item.kind == "open" else [item])
+        return _between_spaces(groups, rng)
+
+    def translate(content):
+        points = (item for item in content if _is_point(item))
+        items = [next(points) if _is_point(item) else item for item in shuffled(iter(content))]
+        # Like a segment, a translation has no white space at either end.
+        if items and isinstance(items[0], str):
+            items[0] = re.sub(r"^\s+", "", items[0])
+        if items and isinstance(items[-1], str):
+            items[-1] = items[-1].rstrip()
+        return content_of(items)
+
+    return translate
+
+
+def _is_point(item):
+    return isinstance(item, Mark) and item.kind == "point"
+
+
+def _between_spaces(groups, rng):
+    rng.shuffle(groups)
+    return [item for group in groups for item in (" ", *group)][1:]
+
+
+def segments_of(read, data, name="test", **reading):
+    return [s for part in read(io.BytesIO(data), Reading(name=name, **reading)) for s in part.segments]
+
+
+def translated(read, data, translator, name="test", **reading):
+    """All that the format `read` writes for the file `data`. Other arguments are those of a Reading."""
+    written = [
+        part.write([translator(segment.content) for segment in part.segments])
+        for part in read(io.BytesIO(data), Reading(name=name, **reading))
+    ]
+    return Written(
+        b"".join(part.data for part in written),
+        [warning for part in written for warning in part.warnings],
+        [note for part in written for note in part.notes],
+    )
