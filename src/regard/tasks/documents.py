@@ -16,6 +16,7 @@ from regard.formats import FORMATS, Segment, format_of
 from regard.tasks.options import SearchOptions
 from regard.tasks.pipeline import Pipeline
 from regard.tasks.results import Translation
+from regard.text.content import content_of
 from regard.text.decoding import read_lines
 
 
@@ -50,10 +51,10 @@ class Document:
         meter = _Meter(self.name, self.source, progress)
         for segments in FORMATS[self.format](read_lines(self.source, self.name)):
             meter.begin(sum(len(segment.text) + 1 for segment in segments))
-            texts = [(f"{self.name}:{segment.line}", segment.text) for segment in segments]
+            texts = [(f"{self.name}:{segment.line}", content_of([segment.text])) for segment in segments]
             waiting = iter(segments)
             for results in pipeline.run(texts, options, meter.advance):
-                done = [(next(waiting), result) for result in results]
+                done = [(next(waiting), result.translation) for result in results]
                 yield Part(
                     "".join(starmap(render, done)),
                     [f"{self.name}:{s.line}: {warning}" for s, result in done for warning in result.warnings],

@@ -1,5 +1,6 @@
 """The settings that a caller gives, checked in one place."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from types import UnionType
 from typing import Any, TypedDict
 
 from regard.errors import RegardError
+from regard.text.glossary import Glossary
 
 DEFAULT_BEAMS = 4
 MAX_BEAMS = 64
@@ -55,6 +57,8 @@ class SearchOptions:
     length_penalty: float | None = None
     no_repeat_ngram: int | None = None
     max_tokens: int | None = None
+    glossary: Glossary | None = None
+    protect: tuple[str, ...] = ()  # regular expressions for more text that must stay as it is
 
     def __post_init__(self) -> None:
         require_whole("beams", self.beams, 1, MAX_BEAMS)
@@ -67,6 +71,17 @@ class SearchOptions:
             require_whole("the no-repeat n-gram size", self.no_repeat_ngram, 0)
         if self.max_tokens is not None:
             require_whole("max tokens", self.max_tokens, 1, 16384)
+        require_type("glossary", self.glossary, Glossary | None, "a Glossary")
+        require_type("protect", self.protect, tuple | list, "a list of regular expressions")
+        object.__setattr__(self, "protect", tuple(self.protect))
+        for pattern in self.protect:
+            require_type("each of protect", pattern, str, "a string")
+            try:
+                re.compile(pattern)
+            except (re.error, OverflowError, RecursionError) as error:
+                raise RegardError(f"protect: {pattern!r} is no regular expression: {error}") from None
+        if self.raw and (self.glossary is not None or self.protect):
+            raise RegardError("--raw applies no glossary and protects nothing; use --lines in its place")
 
 
 class GenerationOptions(TypedDict, total=False):

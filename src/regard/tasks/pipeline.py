@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from hashlib import sha256
 
+from regard import __version__
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.search import BeamSearch, Hypothesis, search
@@ -11,7 +13,8 @@ from regard.spec import DownloadProgress, GenerationSettings, default_translatio
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions, require_type
 from regard.tasks.pieces import Piece, Pieces
-from regard.tasks.results import Translation
+from regard.tasks.results import Translated, Translation
+from regard.text.content import Content, Mark, content_of, words_of
 
 # Texts are tokenised, sorted and searched a window at a time, so memory stays flat and results come early.
 # A window holds a few batches at least; the batch runs part empty only for the last steps of each.
@@ -41,7 +44,7 @@ class Pipeline:
             model = default_translation_model(source, target)
         checkpoint = open_checkpoint(model, progress)
         self.task = checkpoint.translation(source, target, prefix)
-        self._tokenizer = checkpoint.tokenizer
+        self._tokenizer, self._model = checkpoint.tokenizer, checkpoint.fingerprint
         self._name, self._positions = checkpoint.name, checkpoint.config.max_positions
         self._running, self._new_decoder = running, running.load(checkpoint)
         self.notices = [
@@ -51,18 +54,29 @@ class Pipeline:
 
     def run(
         self,
-        texts: Iterable[tuple[str, str]],
+        contents: Iterable[tuple[str, Content]],
         options: SearchOptions,
         progress: Callable[[float], None] | None = None,
-    ) -> Iterator[list[Translation]]:
-        """Translate (place, text) pairs, in order and a window at a time. Errors name the place.
+    ) -> Iterator[list[Translated]]:
+        """Translate (place, content) pairs, in order and a window at a time. Errors name the place.
 
         `progress` is called with each further number of characters that is done.
         """
         beam_search = BeamSearch(self._new_decoder(), self._generation(options), options.beams)
         batch_size = self._running.sentences_at_once(options.beams)
-        for window in _windows(texts, max(_WINDOW_CHARACTERS, batch_size * _SENTENCE_CHARACTERS)):
-            yield self._translate(window, options, beam_search, batch_size, progress)
+        for window in _windows(contents, max(_WINDOW_CHARACTERS, batch_size * _SENTENCE_CHARACTERS)):
+            texts = [(place, words_of(content)) for place, content in window]
+            results = self._translate(texts, options, beam_search, batch_size, progress)
+            yield [
+                Translated(content_of([result.text, *(m for m in content if isinstance(m, Mark))]), result)
+                for (_, content), result in zip(window, results, strict=True)
+            ]
+
+    def fingerprint(self, options: SearchOptions) -> str:
+        """It changes whenever a result could."""
+        settings = vars(options) | {"glossary": options.glossary and options.glossary.fingerprint}
+        running = self._running.precision, self._running.device
+        return sha256(ascii((__version__, self._model, self.task, running, settings)).encode()).hexdigest()
 
     def _translate(
         self,
@@ -108,12 +122,12 @@ class Pipeline:
         return settings
 
 
-def _windows(texts: Iterable[tuple[str, str]], characters: int) -> Iterator[list[tuple[str, str]]]:
-    window: list[tuple[str, str]] = []
+def _windows(contents: Iterable[tuple[str, Content]], characters: int) -> Iterator[list[tuple[str, Content]]]:
+    window: list[tuple[str, Content]] = []
     size = 0
-    for place, text in texts:
-        window.append((place, text))
-        size += len(text) + 1
+    for place, content in contents:
+        window.append((place, content))
+        size += len(words_of(content)) + 1
         if size >= characters:
             yield window
             window, size = [], 0

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from regard.text.content import Content
+
 FinishReason = Literal["end_token", "stop_string", "max_tokens", "context_full", "all_banned", "abandoned"]
 
 
@@ -18,6 +20,15 @@ class Translation:
     score: float  # log-probability / length^length_penalty, summed over the sentences; nearer 0 is better
     warnings: list[str]  # what may be missing from `text`
     alternatives: list[Alternative]  # the `n_best` best, starting with `text`
+
+
+@dataclass(frozen=True)
+class Translated:
+    """A translation with its markup, for a format to write."""
+
+    content: Content
+    translation: Translation  # with the markup spelled out
+    fallbacks: tuple[str, ...] = ()  # the repairs that it needed, each named once
 
 
 @dataclass(frozen=True)

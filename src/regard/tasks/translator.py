@@ -14,6 +14,7 @@ from regard.tasks.loading import RunOptions
 from regard.tasks.options import DEFAULT_BEAMS, SearchOptions, require_type
 from regard.tasks.pipeline import Pipeline
 from regard.tasks.results import Translation
+from regard.text.content import Content, content_of
 
 
 class Translator:
@@ -91,7 +92,7 @@ class Translator:
         )
         if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
             raise RegardError(f"texts must be a list of strings, not {type(texts).__name__}")
-        return list(chain.from_iterable(self._pipeline.run(_placed(texts), options)))
+        return [done.translation for done in chain.from_iterable(self._pipeline.run(_placed(texts), options))]
 
     def translate_file(
         self,
@@ -126,7 +127,7 @@ class Translator:
         return found
 
 
-def _placed(texts: Iterable[str]) -> Iterator[tuple[str, str]]:
+def _placed(texts: Iterable[str]) -> Iterator[tuple[str, Content]]:
     for index, text in enumerate(texts):
         require_type(f"texts[{index}]", text, str, "a string")
-        yield f"texts[{index}]", text
+        yield f"texts[{index}]", content_of([text])

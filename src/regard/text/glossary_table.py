@@ -1,0 +1,144 @@
+"""Reading a glossary from a table, as spreadsheets and translation tools save it."""
+
+import csv
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile
+from typing import NamedTuple
+
+from regard.errors import RegardError
+from regard.files import StrPath, open_input
+from regard.text.decoding import Line, read_lines
+from regard.text.languages import language_named
+
+MAX_ROWS = 500_000
+_SEPARATORS = {"\t": "a tab", ";": "a semicolon", ",": "a comma"}
+_HEAD_ROWS, _TITLE_ROWS = 200, 5
+_PREAMBLE = re.compile(r'\s*|"?sep=.?"?\s*|#(?:\s.*)?', re.IGNORECASE)  # Excel's hint, or a comment
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_ROLES = (
+    re.compile(r"(?:source|src|original)(?:[ _-]?(?:term|text))?|terms?|from"),
+    re.compile(r"(?:target|tgt|trg)(?:[ _-]?(?:term|text))?|translations?|to"),
+)
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]  # without the empty ones on the right
+
+
+def read_entries(path: StrPath, source: str | None, target: str | None) -> Iterator[tuple[str, str, str]]:
+    """The place, source and target of each row."""
+    name = os.fspath(path)
+    lines = _lines(path, name)
+    separator = _separator(lines[:_HEAD_ROWS], name)
+    rows = [row for row in _rows(lines, separator, name) if row.cells]
+    width, columns, header = 2, (0, 1), None
+    for index, row in enumerate(rows[:_TITLE_ROWS]):
+        if named := _columns(row.cells, source, target, f"{name}:{row.line}"):
+            width, columns, header, rows = len(row.cells), named, row.cells, rows[index + 1 :]
+            break
+        if len(row.cells) > 1:  # only a title may stand above the header
+            break
+    if not rows:
+        raise RegardError(f"{name}: the glossary has no terms; write a term and its translation on each line")
+    for line, cells in rows:
+        if len(cells) > width:
+            remedy = "put a term that holds one in quotation marks" if header else "or name them in a header"
+            raise RegardError(
+                f"{name}:{line}: found {len(cells)} columns, expected {width}; separate "
+                f"{'them' if header else 'term and translation'} with {_SEPARATORS[separator]}, {remedy}"
+            )
+        term, translation = ([*cells, *[""] * width][column] for column in columns)
+        # Among several languages, an empty cell means only that nobody has filled it.
+        unfilled = sum(map(bool, cells)) > 1 and _languages(header) > 2 and not (term and translation)
+        if cells != header and not unfilled:
+            yield f"{name}:{line}", term, translation
+
+
+def _lines(path: StrPath, name: str) -> list[Line]:
+    lines: list[Line] = []
+    with open_input(path) as stream:
+        for window in read_lines(stream, name):
+            lines += window
+            if len(lines) > MAX_ROWS:
+                raise RegardError(f"{name}: a glossary has at most {MAX_ROWS:,} lines; keep those you need")
+    return list(dropwhile(lambda line: _PREAMBLE.fullmatch(line.text), lines))
+
+
+def _separator(head: Sequence[Line], name: str) -> str:
+    """Terms seldom hold a tab, and they hold commas more often than semicolons."""
+    if name.lower().endswith(".tsv") and not any(_QUOTED.search(line.text) for line in head):
+        plain = [line.text for line in head if line.text.strip()]
+        if not any(all(separator in text for text in plain) for separator in ";,"):
+            return "\t"
+    bare = [_QUOTED.sub("", line.text) for line in head]
+    counts = {separator: sum(separator in text for text in bare) for separator in _SEPARATORS}
+    return "\t" if counts["\t"] else max(counts, key=counts.__getitem__)
+
+
+def _rows(lines: Sequence[Line], separator: str, name: str) -> Iterator[_Row]:
+    if separator == "\t" and not _has_quoted_cells(lines):
+        yield from (_row(line.number, line.text.split("\t")) for line in lines)
+        return
+    texts = (line.text.replace("\r", " ") + "\n" for line in lines)
+    reader, done = csv.reader(texts, delimiter=separator, strict=True, skipinitialspace=True), 0
+    try:
+        for cells in reader:
+            yield _row(lines[done].number, cells)
+            done = reader.line_num
+    except csv.Error:
+        raise RegardError(
+            f"{name}:{lines[done].number}: a quoted cell does not end at its closing mark; "
+            'enclose the whole cell in quotation marks, and write those inside it as ""'
+        ) from None
+
+
+def _has_quoted_cells(lines: Sequence[Line]) -> bool:
+    """Whether every quotation mark is where a spreadsheet would put it. In most TSV they are text."""
+    cell = r'(?:"(?:[^"]|"")*+"|[^"\t\n]*+)'
+    return re.fullmatch(rf"{cell}(?:[\t\n]{cell})*+", "\n".join(line.text for line in lines)) is not None
+
+
+def _row(line: int, cells: list[str]) -> _Row:
+    cells = [cell.strip() for cell in cells]
+    if cells and (cells[0] == "#" or cells[0].startswith("# ")):
+        return _Row(line, [])
+    while cells and not cells[-1]:
+        cells.pop()
+    return _Row(line, cells)
+
+
+def _languages(cells: Sequence[str] | None) -> int:
+    return sum(language_named(cell) is not None for cell in cells or () if cell.lower() != "id")
+
+
+def _columns(cells: list[str], source: str | None, target: str | None, place: str) -> tuple[int, int] | None:
+    """Those of the source and the target, if this row is a header."""
+    named = [language_named(cell) for cell in cells]
+    wanted = [language_named(code or "") or code for code in (source, target)]
+    if None not in wanted and wanted[0] != wanted[1] and all(code in named for code in wanted):
+        return _column(cells, named, source or "", place), _column(cells, named, target or "", place)
+    roles = [[i for i, cell in enumerate(cells) if role.fullmatch(cell.lower())] for role in _ROLES]
+    if all(roles):
+        return roles[0][0], roles[1][0]
+    # "German, Deutsch" is a term and its translation.
+    if len({code for code in named if code}) < 2:
+        return None
+    if None in wanted and len(cells) == 2 and wanted[0] != named[1] and wanted[1] != named[0]:
+        return 0, 1
+    raise RegardError(
+        f"{place}: the header has {', '.join(cells)[:80]}, but the translation is from {source or '?'} to "
+        f"{target or '?'}; add those columns, or use another glossary"
+    )
+
+
+def _column(cells: list[str], named: list[str | None], code: str, place: str) -> int:
+    alike = [index for index, language in enumerate(named) if language == (language_named(code) or code)]
+    exact = [index for index in alike if cells[index].lower().replace("_", "-") == code.lower()]
+    if len(found := exact or alike) > 1:
+        raise RegardError(
+            f"{place}: both {cells[found[0]]} and {cells[found[1]]} could be {code}; remove one"
+        )
+    return found[0]
