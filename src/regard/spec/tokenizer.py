@@ -12,6 +12,8 @@ from regard.spec.settings import Settings
 # What `clean_up_tokenization_spaces` joins to the word before, in the order that transformers uses.
 _JOINED = (".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re")
 
+Spans = list[tuple[int, int]]
+
 
 class Tokenizer(Protocol):
     """Safe to share between threads and across a fork."""
@@ -25,6 +27,9 @@ class Tokenizer(Protocol):
 
     def encode_target(self, text: str) -> list[int]:
         """The same for text that the model is to write, which Marian cuts differently."""
+
+    def encode_with_spans(self, text: str, *, target: bool = False) -> tuple[list[int], Spans]:
+        """`encode` or `encode_target`, and the characters of each token. A special token has none."""
 
     def encode_plain(self, text: str) -> list[int]:
         """The ids of `text` alone: no special token is added."""
@@ -76,6 +81,9 @@ class _CheckedTokenizer:
 
     def encode_target(self, text: str) -> list[int]:
         return self._backend.encode_target(_valid(text))
+
+    def encode_with_spans(self, text: str, *, target: bool = False) -> tuple[list[int], Spans]:
+        return self._backend.encode_with_spans(_valid(text), target=target)
 
     def encode_plain(self, text: str) -> list[int]:
         return self._backend.encode_plain(_valid(text))

@@ -14,6 +14,7 @@ from tokenizers import decoders, models, pre_tokenizers, processors
 from regard.spec import layout
 from regard.spec.reading import damaged, read_bytes
 from regard.spec.token_bytes import BYTE_OF, Spelling, is_byte_level
+from regard.spec.tokenizer import Spans
 from regard.spec.vocabulary import read_vocabulary
 
 _BART_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
@@ -51,6 +52,10 @@ class JsonTokenizer:
 
     def encode_target(self, text: str) -> list[int]:
         return self.encode(text)
+
+    def encode_with_spans(self, text: str, *, target: bool = False) -> tuple[list[int], Spans]:
+        encoding = self._tokenizer.encode(text)
+        return list(encoding.ids), list(encoding.offsets)
 
     def encode_plain(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)

@@ -9,6 +9,7 @@ from sentencepiece import SentencePieceProcessor
 from regard.spec import layout
 from regard.spec.reading import damaged, read_bytes, read_json
 from regard.spec.token_bytes import no_exact_bytes
+from regard.spec.tokenizer import Spans
 from regard.spec.vocabulary import language_tokens, read_vocabulary
 
 _SPACE = "▁"
@@ -48,6 +49,9 @@ class T5Pieces(_Pieces):
 
     def encode_target(self, text: str) -> list[int]:
         return self.encode(text)
+
+    def encode_with_spans(self, text: str, *, target: bool = False) -> tuple[list[int], Spans]:
+        return self.encode(text), [*_spans(self._model, text), (0, 0)]
 
     def decode(self, ids: Sequence[int]) -> str:
         # The ids past the last piece are the <extra_id_N> tokens.
@@ -92,6 +96,13 @@ class MarianPieces(_Pieces):
         pieces = self._target.encode(text, out_type=str)
         return [*(self._ids.get(piece, self.unknown_id) for piece in pieces), self._end]
 
+    def encode_with_spans(self, text: str, *, target: bool = False) -> tuple[list[int], Spans]:
+        if target:
+            return self.encode_target(text), [*_spans(self._target, text), (0, 0)]
+        tag = self._language_tag(text)
+        spans = [(len(tag) + start, len(tag) + end) for start, end in _spans(self._source, text[len(tag) :])]
+        return self.encode(text), [*([(0, 0)] if tag else []), *spans, (0, 0)]
+
     def decode(self, ids: Sequence[int]) -> str:
         text: str = self._target.decode_pieces([self._pieces[n] for n in ids if n in self._pieces])
         return text.replace(_SPACE, " ").strip()  # a piece that only the source model knows keeps its mark
@@ -100,10 +111,16 @@ class MarianPieces(_Pieces):
         return [piece.replace(_SPACE, " ").strip() for piece in self._cut(text) if piece not in self._ids]
 
     def _cut(self, text: str) -> list[str]:
-        head, closing, rest = text.partition("<<")
-        if head + closing in self._language_tokens:
-            return [head + closing, *self._source.encode(rest, out_type=str)]
-        return list(self._source.encode(text, out_type=str))
+        tag = self._language_tag(text)
+        return [*([tag] if tag else []), *self._source.encode(text[len(tag) :], out_type=str)]
+
+    def _language_tag(self, text: str) -> str:
+        head, closing, _ = text.partition("<<")
+        return head + closing if head + closing in self._language_tokens else ""
+
+
+def _spans(model: SentencePieceProcessor, text: str) -> Spans:
+    return list(model.encode(text, out_type="offset_mapping")["offsets"])
 
 
 def _load(path: Path) -> SentencePieceProcessor:

@@ -9,7 +9,7 @@ from typing import Any
 from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.families import FAMILIES
-from regard.spec.tokenizer import ControlTokenizer, Tokenizer, load_tokenizer
+from regard.spec.tokenizer import ControlTokenizer, Spans, Tokenizer, load_tokenizer
 
 # How a tokenizer's files are read: as a published family reads them, or tokenizer.json just as it is.
 PLAIN = "plain"
@@ -70,6 +70,9 @@ class PortableTokenizer:
 
     def encode_target(self, text: str) -> list[int]:
         return self._tokenizer().encode_target(text)
+
+    def encode_with_spans(self, text: str, *, target: bool = False) -> tuple[list[int], Spans]:
+        return self._tokenizer().encode_with_spans(_string(text), target=target)
 
     def decode(self, ids: Sequence[int]) -> str:
         try:

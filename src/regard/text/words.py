@@ -1,0 +1,25 @@
+"""Finding words, in scripts with and without spaces."""
+
+import regex
+
+Span = tuple[int, int]  # of characters
+
+# In scripts without spaces, each character counts as a word.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
+_LETTER = rf"[^\W{_UNSPACED}]"
+_WORD = regex.compile(rf"{_LETTER}+(?:(?<=\d)[.,:]\d{_LETTER}*)*|(?=\S)\X")
+_SPACED = regex.compile(r"\S+")
+_UNSPACED_LETTER = regex.compile(f"[{_UNSPACED}]")
+
+
+def split_words(text: str) -> list[Span]:
+    """Each sign of punctuation is a word of its own, unless it lies inside a number."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def split_at_spaces(text: str) -> list[Span]:
+    return [match.span() for match in _SPACED.finditer(text)]
+
+
+def is_unspaced(character: str) -> bool:
+    return _UNSPACED_LETTER.match(character) is not None
