@@ -51,12 +51,13 @@ def test_the_engine_translates_with_grouped_heads(grouped):
     assert (done.returncode, done.stdout, done.stderr) == (0, "\n".join(GERMAN), "")
 
 
-@pytest.mark.parametrize(("precision", "least", "most"), [("auto", 0, 1e-5), ("bfloat16", 1e-5, 0.05)])
-def test_auto_is_float32_in_torch(precision, least, most):
+@pytest.mark.parametrize("precision", ["auto", "bfloat16"])
+def test_auto_is_float32_in_torch(precision):
     exact = Translator(RECURRENT, precision="float32").translate(ENGLISH)
     results = pickle.loads(pickle.dumps(Translator(RECURRENT, precision=precision))).translate(ENGLISH)
     assert [result.text for result in results] == GERMAN
-    assert least <= max(abs(a.score - b.score) for a, b in zip(results, exact, strict=True)) < most
+    difference = max(abs(a.score - b.score) for a, b in zip(results, exact, strict=True))
+    assert difference == 0 if precision == "auto" else 0 < difference < 0.05
 
 
 def test_a_rotary_model_translates_as_its_own_forward_pass_would(tmp_path):

@@ -52,6 +52,14 @@ def test_a_hundred_greedy_tokens_of_a_published_model_are_those_of_transformers(
     assert result.text == tokenizer.decode(result.tokens)
 
 
+def test_a_byte_that_the_default_model_has_no_token_for_is_reported():
+    model = language_model(None)
+    assert model.prompt("a b").warnings == []
+    assert model.prompt("a \x04 b").warnings == [
+        "the model's vocabulary lacks '\\x04', so it cannot read that"
+    ]
+
+
 @pytest.mark.parametrize("beams", [1, 3])
 @pytest.mark.parametrize("family", LANGUAGE_FAMILIES)
 @pytest.mark.parametrize(

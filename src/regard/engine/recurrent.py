@@ -79,4 +79,5 @@ class SHARNN(Network):
 
 
 def _sigmoid(x: Floats) -> Floats:
-    return (1 + np.tanh(x / 2)) / 2
+    result: Floats = (1 + np.tanh(x / 2)) / 2
+    return result

@@ -25,7 +25,7 @@ class TransformerXL(Network):
             scale=config.head_width**-0.5,
             window=config.memory,
         )
-        distances = np.arange(config.memory)[::-1].clip(max=config.clamp_len)
+        distances = np.arange(config.memory)[::-1].clip(max=config.clamp_len or config.memory)
         waves = sinusoids(config.memory, config.width, interleaved=False)[distances].astype(np.float64)
         self._relative = [self._relative_layers(layer, waves) for layer in range(config.layers)]
 

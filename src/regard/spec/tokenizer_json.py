@@ -86,9 +86,11 @@ class JsonTokenizer:
         return Spelling(decoder_of(self._tokenizer))
 
     def unknown_text(self, text: str) -> list[str]:
-        encoding = self._tokenizer.encode(text)
-        spans = zip(encoding.ids, encoding.offsets, strict=True)
-        unknown = [text[start:end].strip() for token, (start, end) in spans if token == self.unknown_id]
+        unknown = []
+        if self.unknown_id is not None:
+            encoding = self._tokenizer.encode(text)
+            spans = zip(encoding.ids, encoding.offsets, strict=True)
+            unknown = [text[start:end].strip() for token, (start, end) in spans if token == self.unknown_id]
         if self._lacking_bytes:
             unknown += [
                 character for character in text if not self._lacking_bytes.isdisjoint(character.encode())

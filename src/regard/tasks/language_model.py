@@ -128,11 +128,11 @@ class LanguageModel:
 
     def unknown_text(self, texts: Sequence[str], tokens: list[int]) -> list[str]:
         """A warning, if `tokens` do not express all of the `texts` that they were made from."""
-        if self.tokenizer.unknown_id not in tokens:
+        if self.tokenizer.unknown_id is not None and self.tokenizer.unknown_id not in tokens:
             return []
         found = dict.fromkeys(piece for text in texts for piece in self.tokenizer.unknown_text(text))
         listed = brief(", ".join(map(repr, found)))
-        return [f"the model's vocabulary lacks {listed}, which it reads as unknown"] if found else []
+        return [f"the model's vocabulary lacks {listed}, so it cannot read that"] if found else []
 
     def _bounded(self, texts: list[str]) -> list[str]:
         if (count := sum(map(len, texts))) > MAX_PROMPT_CHARACTERS:
