@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from regard.protocol import Floats
 from regard.tasks.alignment import Alignment
@@ -96,10 +97,15 @@ class _Layout:
         for home in homes.values():
             closed[home.start + 1 : home.stop] = True
         spans = {node: self._span(node, home) for node, home in homes.items()}
+        # What touches a pair stays with it, as a footnote's mark does.
+        edges = {node.first[0]: start for node, (start, _) in spans.items()}
+        edges |= {node.last[0]: end for node, (_, end) in spans.items()}
         reached = bounds[0]
         for node in nodes:
             if node not in homes:
-                reached = max(reached, self._offset(node, source, target, closed))
+                inside = source.start < node.words.start < source.stop
+                offset = edges.get(node.first[0]) if inside else None
+                reached = max(reached, self._offset(node, source, target, closed) if offset is None else offset)
                 spans[node] = (reached, reached)
         position = bounds[0]
         for node in sorted(nodes, key=spans.__getitem__):
@@ -165,7 +171,7 @@ class _Layout:
             end = target.starts[home.stop] if home.stop < len(target.words) else len(target.text)
         return start, end
 
-    def _offset(self, node: _Node, source: range, target: range, closed: np.ndarray) -> int:
+    def _offset(self, node: _Node, source: range, target: range, closed: NDArray[np.bool_]) -> int:
         """Where a mark goes that holds no word."""
         gap, offset = node.words.start, node.first[0]
         if gap == source.start or not target:
