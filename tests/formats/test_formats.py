@@ -6,9 +6,10 @@ import textwrap
 import pytest
 
 from regard.errors import RegardError
-from regard.formats import FORMATS, format_of
+from regard.formats import format_of, lines, plain
 from regard.text.decoding import Line, read_lines
 
+FORMATS = {"text": plain.gather, "lines": lines.gather}
 PROSE = (
     "The ferry leaves the northern pier at seven and reaches the island before the market opens. "
     "Passengers who bring bicycles should board first, since the lower deck fills quickly in summer."
@@ -183,7 +184,7 @@ def test_other_files_are_plain_text(path):
     assert format_of(path) == "text"
 
 
-@pytest.mark.parametrize("suffix", ["srt", "vtt", "po", "HTML", "md", "json", "xlf", "docx"])
-def test_structured_formats_are_refused(suffix):
+@pytest.mark.parametrize("suffix", ["ass", "properties", "RST", "csv", "odt"])
+def test_other_structured_formats_are_refused(suffix):
     with pytest.raises(RegardError, match=rf"a\.{suffix}: .*`--format text` or `--lines`"):
         format_of(f"a.{suffix}")

@@ -1,20 +1,29 @@
-"""Document formats: each turns windows of lines into segments that know how to write themselves back."""
+"""Document formats: each reads a file into segments, and writes their translations back in their place."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
+from importlib import import_module
 from pathlib import PurePath
+from typing import NamedTuple
 
 from regard.errors import RegardError
 from regard.files import StrPath
-from regard.formats import lines, plain
-from regard.formats.segment import Segment
-from regard.text.decoding import Line
+from regard.formats.document import Format
 
-__all__ = ["FORMATS", "Segment", "format_of"]
+__all__ = ["FORMATS", "format_of", "load_format"]
 
-FORMATS: Mapping[str, Callable[[Iterable[list[Line]]], Iterator[list[Segment]]]] = {
-    "lines": lines.read_segments,
-    "text": plain.read_segments,
+
+class Kind(NamedTuple):
+    module: str  # in this package, with a `read` that is a Format; imported only when it is used
+    suffixes: str
+    keyed: bool = False  # whether it is given an earlier output, whose entries stay
+    binary: bool = False
+
+
+# By the name that `--format` takes. Of two with the same suffix, the first is the default.
+FORMATS: Mapping[str, Kind] = {
+    "text": Kind("plain", ".txt .text"),
+    "lines": Kind("lines", ".txt .text"),
 }
 
 # Read as plain text, these would have their markup, keys or timings translated too.
@@ -27,16 +36,28 @@ _UNSUPPORTED = {
 _NOT_TEXT = ".docx .doc .odt .rtf .pdf .epub .pptx .xlsx"
 
 
+def load_format(name: str) -> Format:
+    read: Format = import_module(f"{__name__}.{FORMATS[name].module}").read
+    return read
+
+
+def formats_with_suffix(path: StrPath) -> list[str]:
+    suffix = PurePath(path).suffix.lower()
+    return [name for name, kind in FORMATS.items() if suffix in kind.suffixes.split()]
+
+
 def format_of(path: StrPath | None) -> str:
     """The key in FORMATS for a file of this name; None stands for standard input."""
     if path is None:
         return "text"
+    if known := formats_with_suffix(path):
+        return known[0]
     suffix = PurePath(path).suffix.lower()
     place = f"{os.fspath(path)}: {suffix} files"
     if suffix in _NOT_TEXT.split():
         raise RegardError(
-            f"{place} are not supported; save the document as plain text "
-            "(if it already is, `--format text` or `--lines` treats it as such)"
+            f"{place} are not supported; save the document as DOCX, HTML or plain text "
+            "(if it already is plain text, `--format text` or `--lines` treats it as such)"
         )
     for kind, suffixes in _UNSUPPORTED.items():
         if suffix in suffixes.split():

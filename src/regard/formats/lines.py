@@ -1,17 +1,23 @@
 """One segment per line: output line n answers input line n."""
 
 from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
-from regard.formats.segment import Segment
+from regard.formats.document import Part, Reading
+from regard.formats.passages import Passage, read_parts
 from regard.text.decoding import Line
 
 
-def read_segments(windows: Iterable[list[Line]]) -> Iterator[list[Segment]]:
+def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
+    return read_parts(stream, reading.name, gather)
+
+
+def gather(windows: Iterable[list[Line]]) -> Iterator[list[Passage]]:
     for window in windows:
-        yield [segment_of(line, len(line.text) - len(line.text.lstrip())) for line in window]
+        yield [passage_of(line, len(line.text) - len(line.text.lstrip())) for line in window]
 
 
-def segment_of(line: Line, start: int) -> Segment:
-    """The segment that runs from column `start` to the line's trailing space."""
+def passage_of(line: Line, start: int) -> Passage:
+    """The passage that runs from column `start` to the line's trailing space."""
     text = line.text[start:].rstrip()
-    return Segment(text, line.number, line.text[:start], line.text[start + len(text) :] + line.ending)
+    return Passage(text, line.number, line.text[:start], line.text[start + len(text) :] + line.ending)

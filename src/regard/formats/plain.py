@@ -9,10 +9,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import BinaryIO
 
-from regard.formats.lines import segment_of
-from regard.formats.segment import Segment
-from regard.formats.wrapping import WrappedSegment, columns
+from regard.formats.document import Part, Reading
+from regard.formats.lines import passage_of
+from regard.formats.passages import Passage, read_parts
+from regard.formats.wrapping import WrappedPassage, columns
 from regard.text.decoding import Line
 from regard.text.sentences import split_sentences
 
@@ -56,44 +58,48 @@ class _Row:
     """A line, taken apart."""
 
     line: Line
-    segment: Segment
+    passage: Passage
     indent: str
     marker: str
     width: int
     is_prose: bool  # could be part of a wrapped paragraph
 
 
-def read_segments(windows: Iterable[list[Line]]) -> Iterator[list[Segment]]:
+def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
+    return read_parts(stream, reading.name, gather)
+
+
+def gather(windows: Iterable[list[Line]]) -> Iterator[list[Passage]]:
     run: list[_Row] = []
     for window in windows:
-        segments: list[Segment] = []
+        passages: list[Passage] = []
         for row in map(_parse, window):
             if run and not _continues(run, row):
-                segments += _segments_of(run)
+                passages += _passages_of(run)
                 run = []
             run.append(row)
             if _is_complete(run):
-                segments += _segments_of(run)
+                passages += _passages_of(run)
                 run = []
-        if segments:
-            yield segments
+        if passages:
+            yield passages
     if run:
-        yield list(_segments_of(run))
+        yield list(_passages_of(run))
 
 
 def _parse(line: Line) -> _Row:
     margin = _MARGIN.match(line.text)
     assert margin
-    segment, marker = segment_of(line, margin.end()), margin["marker"] or ""
+    passage, marker = passage_of(line, margin.end()), margin["marker"] or ""
     # A very long line is not worth measuring.
     width = columns(line.text.rstrip()[: 2 * _WIDEST_MARGIN])
     is_prose = (
         width <= _WIDEST_MARGIN
         and not marker.startswith("#")
-        and any(map(str.isalnum, segment.text))
-        and not _TABULAR.search(segment.text)
+        and any(map(str.isalnum, passage.text))
+        and not _TABULAR.search(passage.text)
     )
-    return _Row(line, segment, margin["indent"], marker, width, is_prose)
+    return _Row(line, passage, margin["indent"], marker, width, is_prose)
 
 
 def _continues(run: list[_Row], row: _Row) -> bool:
@@ -107,7 +113,7 @@ def _continues(run: list[_Row], row: _Row) -> bool:
 
 def _starts_anew(last: _Row, row: _Row) -> bool:
     """Whether `row` is an entry of its own, however well it would fit after `last`."""
-    before, text = last.segment.text, row.segment.text
+    before, text = last.passage.text, row.passage.text
     if _DANGLING.search(before) or before.endswith((",", "-")):
         return False
     # Prose has colons too, so a label of several words counts only below another.
@@ -126,36 +132,36 @@ def _is_complete(run: list[_Row]) -> bool:
 
 def _ends_sentence(row: _Row) -> bool:
     # Ask whether a name would start a new sentence here, which it wouldn't after "Mr.".
-    text = row.segment.text[-40:]
+    text = row.passage.text[-40:]
     return not text[-1].isalnum() and split_sentences(f"{text} Smith", "en")[-1][0] > len(text)
 
 
-def _segments_of(run: list[_Row]) -> Iterator[Segment]:
+def _passages_of(run: list[_Row]) -> Iterator[Passage]:
     # A lone word, such as an address, may stick out beyond the margin.
-    margin = max((row.width for row in run if " " in row.segment.text), default=0)
+    margin = max((row.width for row in run if " " in row.passage.text), default=0)
     cuts = [index for index in range(1, len(run)) if not _is_full(run[index - 1], run[index], margin)]
     for start, end in pairwise([0, *cuts, len(run)]):
         rows = run[start:end]
         if len(rows) > 1 and margin >= _NARROWEST_MARGIN and _sentences_cross_breaks(rows):
             yield _join(rows, margin)
         else:
-            yield from (row.segment for row in rows)
+            yield from (row.passage for row in rows)
 
 
 def _is_full(row: _Row, following: _Row, margin: int) -> bool:
     """Whether lack of room for the next word explains the break after `row`."""
-    needed = row.width + 1 + columns(following.segment.text.partition(" ")[0])
+    needed = row.width + 1 + columns(following.passage.text.partition(" ")[0])
     # Text that was wrapped by eye or set in a proportional font is ragged; allow for that mid-sentence.
     return needed > margin or (needed > 0.75 * margin and not _ends_sentence(row))
 
 
 def _sentences_cross_breaks(rows: list[_Row]) -> bool:
     # Without sentence punctuation, small letters prove nothing: it may be a list or a lower-cased corpus.
-    punctuated = any(_SENTENCE_PUNCTUATION.search(row.segment.text) for row in rows)
+    punctuated = any(_SENTENCE_PUNCTUATION.search(row.passage.text) for row in rows)
     crossed = finished = 0
     for row, following in pairwise(rows):
-        text = row.segment.text
-        runs_on = punctuated and following.segment.text[0].islower() and not _STOP_AT_END.search(text)
+        text = row.passage.text
+        runs_on = punctuated and following.passage.text[0].islower() and not _STOP_AT_END.search(text)
         if _ends_sentence(row):
             finished += 1
         elif runs_on or _DANGLING.search(text):
@@ -163,17 +169,17 @@ def _sentences_cross_breaks(rows: list[_Row]) -> bool:
     return crossed >= max(finished, (len(rows) - 1) / 4)
 
 
-def _join(rows: list[_Row], width: int) -> WrappedSegment:
+def _join(rows: list[_Row], width: int) -> WrappedPassage:
     first, last = rows[0], rows[-1]
-    text = first.segment.text
+    text = first.passage.text
     for row in rows[1:]:
         hyphenated = text.endswith("-") and text[-2:-1].isalpha()
-        text += row.segment.text if hyphenated else " " + row.segment.text
-    return WrappedSegment(
+        text += row.passage.text if hyphenated else " " + row.passage.text
+    return WrappedPassage(
         text,
         first.line.number,
-        first.segment.prefix,
-        last.segment.suffix,
+        first.passage.prefix,
+        last.passage.suffix,
         source="".join(row.line.text + row.line.ending for row in rows),
         width=width,
         indent=last.indent,

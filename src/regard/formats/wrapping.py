@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from regard.formats.segment import Segment
+from regard.formats.passages import Passage
 
 # Chinese and Japanese may break before any ideograph or kana; other scripts only at a space.
 _IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff"
@@ -12,7 +12,7 @@ _WORD = re.compile(f"( *)([^ ][^ {_IDEOGRAPHS}]*)")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class WrappedSegment(Segment):
+class WrappedPassage(Passage):
     source: str  # the lines as they were
     width: int
     indent: str  # of every line after the first
@@ -23,7 +23,7 @@ class WrappedSegment(Segment):
             return self.source
         parts = [self.prefix]
         column = columns(self.prefix)
-        for index, (gap, word) in enumerate(_WORD.findall(translation.replace("\n", " "))):
+        for index, (gap, word) in enumerate(_WORD.findall(self.on_one_line(translation))):
             if index and column + len(gap) + columns(word) > self.width:
                 parts += self.line_end, self.indent, word
                 column = columns(self.indent + word)

@@ -6,18 +6,18 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from regard.errors import RegardError
 from regard.files import StrPath, open_input, replace_atomically, reporting
-from regard.formats import FORMATS, Segment, format_of
+from regard.formats import FORMATS, format_of, load_format
+from regard.formats.document import Reading, Segment
 from regard.tasks.options import SearchOptions
 from regard.tasks.pipeline import Pipeline
 from regard.tasks.results import Translation
-from regard.text.content import content_of
-from regard.text.decoding import read_lines
+from regard.text.content import words_of
 
 
 def choose_format(path: StrPath | None, format: str | None, by_line: bool) -> str:
@@ -32,7 +32,7 @@ def choose_format(path: StrPath | None, format: str | None, by_line: bool) -> st
 
 @dataclass(frozen=True)
 class Part:
-    text: str
+    text: bytes
     warnings: list[str]  # each starts with its file and line
 
 
@@ -47,23 +47,24 @@ class Document:
         self, pipeline: Pipeline, options: SearchOptions, progress: Callable[[str, int, int], None] | None
     ) -> Iterator[Part]:
         """The translation, a part at a time as it is ready, for the caller to `write`."""
-        render = _n_best_rows if options.n_best > 1 else _rendered
         meter = _Meter(self.name, self.source, progress)
-        for segments in FORMATS[self.format](read_lines(self.source, self.name)):
-            meter.begin(sum(len(segment.text) + 1 for segment in segments))
-            texts = [(f"{self.name}:{segment.line}", content_of([segment.text])) for segment in segments]
-            waiting = iter(segments)
-            for results in pipeline.run(texts, options, meter.advance):
-                done = [(next(waiting), result.translation) for result in results]
-                yield Part(
-                    "".join(starmap(render, done)),
-                    [f"{self.name}:{s.line}: {warning}" for s, result in done for warning in result.warnings],
-                )
+        reading = Reading(name=self.name, source=pipeline.task.source, target=pipeline.task.target)
+        for part in load_format(self.format)(self.source, reading):
+            meter.begin(sum(len(words_of(segment.content)) + 1 for segment in part.segments))
+            texts = [(f"{self.name}:{segment.line}", segment.content) for segment in part.segments]
+            results = list(chain.from_iterable(pipeline.run(texts, options, meter.advance)))
+            done = [(s, result.translation) for s, result in zip(part.segments, results, strict=True)]
+            warnings = [f"{self.name}:{s.line}: {w}" for s, result in done for w in result.warnings]
+            if options.n_best > 1:
+                yield Part("".join(_n_best_rows(*pair) for pair in done).encode(), warnings)
+            else:
+                written = part.write([result.content for result in results])
+                yield Part(written.data, [*warnings, *written.warnings])
 
-    def write(self, text: str) -> None:
+    def write(self, text: bytes) -> None:
         # A file reports its own failures, under its own name.
         with reporting("write", "standard output"):
-            self.output.write(text.encode())
+            self.output.write(text)
             self.output.flush()
 
 
@@ -104,10 +105,6 @@ def refuse_overwriting(source: BinaryIO, output: StrPath | None) -> None:
         if stat.S_ISREG(status.st_mode) and os.path.samestat(status, os.fstat(source.fileno())):
             name = "standard output" if output is None else os.fspath(output)
             raise RegardError(f"{name}: this is the input itself; write the translation to another file")
-
-
-def _rendered(segment: Segment, result: Translation) -> str:
-    return segment.render(result.text)
 
 
 def _n_best_rows(segment: Segment, result: Translation) -> str:
