@@ -8,7 +8,8 @@ from regard.errors import RegardError
 if TYPE_CHECKING:
     from regard.tasks.conversation import Conversation
     from regard.tasks.generator import Generator
-    from regard.tasks.results import Alternative, Generation, Perplexity, TokenScore, Translation
+    from regard.tasks.results import Alternative, Generation, Perplexity, Summary, TokenScore, Translation
+    from regard.tasks.summarizer import Summarizer
     from regard.tasks.translator import Translator
     from regard.tasks.writing import Stream
 
@@ -21,6 +22,8 @@ __all__ = [
     "Perplexity",
     "RegardError",
     "Stream",
+    "Summarizer",
+    "Summary",
     "TokenScore",
     "Translation",
     "Translator",
@@ -30,11 +33,12 @@ __all__ = [
 # Imported on first use, so that a command pays only for what it runs.
 _HOMES = {
     **dict.fromkeys(
-        ["Alternative", "Generation", "Perplexity", "TokenScore", "Translation"], "tasks.results"
+        ["Alternative", "Generation", "Perplexity", "Summary", "TokenScore", "Translation"], "tasks.results"
     ),
     "Conversation": "tasks.conversation",
     "Generator": "tasks.generator",
     "Stream": "tasks.writing",
+    "Summarizer": "tasks.summarizer",
     "Translator": "tasks.translator",
 }
 

@@ -5,24 +5,26 @@ import sys
 import click
 
 import regard
+from regard.cli.align import align
 from regard.cli.console import say
 from regard.cli.export import export
 from regard.cli.generate import generate
 from regard.cli.models import download, info
 from regard.cli.perplexity import perplexity
 from regard.cli.score import score
+from regard.cli.summarize import summarize
 from regard.cli.train import train
 from regard.cli.translate import translate
 from regard.errors import RegardError, SystemFailureError
 
 
 @click.group(
-    commands=[translate, generate, score, perplexity, train, export, download, info],
+    commands=[translate, summarize, generate, align, score, perplexity, train, export, download, info],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(regard.__version__, message="regard %(version)s")
 def app() -> None:
-    """Translate and generate text on your own machine, fast, with nothing lost silently."""
+    """Translate, summarise and generate text on your own machine, fast, with nothing lost silently."""
 
 
 def run(arguments: list[str]) -> int:

@@ -16,12 +16,15 @@ language_model = click.option(
 )
 
 
-def running(units: str) -> Callable[[_Command], _Command]:
-    """How a model is run, on so many `units` at once."""
+def running(units: str | None) -> Callable[[_Command], _Command]:
+    """How a model is run, on so many `units` at once if that can be chosen."""
+    batch_size = click.option(
+        "--batch-size", metavar="N", type=int, help=f"{units} at once; changes no result."
+    )
     options = [
         click.option("--precision", metavar="NAME", default="auto", help="auto, int8, bfloat16 or float32."),
         click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]"),
-        click.option("--batch-size", metavar="N", type=int, help=f"{units} at once; changes no result."),
+        *([batch_size] if units else []),
         click.option("--device", metavar="NAME", default="cpu", help="cpu, or through PyTorch cuda or mps."),
     ]
 

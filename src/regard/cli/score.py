@@ -11,13 +11,19 @@ from regard.cli.console import show, show_json
 if TYPE_CHECKING:
     from regard.tasks.scoring import Comparison, Score
 
-_TITLES = {"bleu": "BLEU", "chrf": "chrF"}
+_TITLES = {"bleu": "BLEU", "chrf": "chrF"} | {f"rouge{n}": f"ROUGE-{n}" for n in ("1", "2", "L", "Lsum")}
 
 
 @click.command()
 @click.argument("hypotheses")
 @click.option("--ref", "references", metavar="FILE", multiple=True, required=True, help="May be repeated.")
-@click.option("--metric", "metrics", metavar="NAME", multiple=True, help="bleu or chrf.  [default: both]")
+@click.option(
+    "--metric",
+    "metrics",
+    metavar="NAME",
+    multiple=True,
+    help="bleu, chrf or rouge.  [default: bleu and chrf]",
+)
 @click.option("--against", "other", metavar="FILE", help="Test whether this other system really differs.")
 @flags.target
 @flags.as_json
@@ -29,14 +35,15 @@ def score(
     target: str | None,
     as_json: bool,
 ) -> None:
-    """Score translations with sacreBLEU.
+    """Score translations with sacreBLEU, or summaries with ROUGE.
 
-    HYPOTHESES has one translation a line; - is standard input.
+    HYPOTHESES has one translation or summary a line; - is standard input.
 
     \b
     Examples:
       regard score out.de --ref reference.de
       regard score new.de --ref reference.de --against old.de
+      regard score summaries.txt --ref first.txt --ref second.txt --metric rouge
     """
     from regard.tasks.scoring import METRICS, compare_files, score_files
 
@@ -51,7 +58,8 @@ def _show_scores(scores: Sequence["Score"], as_json: bool) -> None:
     if as_json:
         show_json(_figures(scores))
     else:
-        show("\n".join(f"{_TITLES[score.name]} {score.value:6.2f}  {score.signature}" for score in scores))
+        width = max(len(_TITLES[score.name]) for score in scores)
+        show("\n".join(f"{_TITLES[s.name]:{width}} {s.value:6.2f}  {s.signature}" for s in scores))
 
 
 def _show_comparisons(comparisons: Sequence["Comparison"], as_json: bool) -> None:

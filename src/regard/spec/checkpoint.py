@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from regard.spec.languages import normalize_language
 from regard.spec.reading import brief, open_file, read_bytes
 from regard.spec.settings import Settings
 from regard.spec.stored import Description, is_stored
+from regard.spec.summarization import SUMMARIZATION, T5_PREFIX, SummaryTask
 from regard.spec.task import TRANSLATION, Task
 from regard.spec.tokenizer import ControlTokenizer
 from regard.spec.tokenizer_portable import PLAIN, PortableTokenizer, default_class, load_kind
@@ -124,6 +126,24 @@ class Checkpoint(ABC):
             generation=direction.generation or self.required_generation(),
         )
 
+    def summarization(self, prefix: str | None = None) -> SummaryTask:
+        """How to summarise. A `prefix` replaces the model's own, and allows one that declares other tasks."""
+        remedy = "name another model with -m"
+        if self.config.kind != "encoder-decoder":
+            raise RegardError(
+                f"{self.name} is {self.config.kind}, and summarising takes an encoder and a decoder; {remedy}"
+            )
+        task = next((task for task in self.tasks if task.name == SUMMARIZATION), None)
+        if task is None and prefix is None and self._names_its_tasks:
+            tasks = brief(", ".join(dict.fromkeys(task.name for task in self.tasks)))
+            raise RegardError(
+                f"{self.name} does not summarise (it does {tasks}); {remedy}, "
+                "or give --prefix if this one was trained to"
+            )
+        task = task or self._undeclared_summarization()
+        task = task if prefix is None else replace(task, prefix=prefix)
+        return SummaryTask.of(task, task.generation or self.required_generation(), self.config.max_positions)
+
     def language(self) -> GenerationSettings:
         """How to continue a text."""
         if not self._is_language:
@@ -144,6 +164,13 @@ class Checkpoint(ABC):
     @property
     def _is_language(self) -> bool:
         return self.config.kind == "decoder-only"
+
+    @property
+    def _names_its_tasks(self) -> bool:
+        return bool(self.tasks)
+
+    def _undeclared_summarization(self) -> Task:
+        return Task(name=SUMMARIZATION, prefix=T5_PREFIX if self._tokenizer_kind == "t5" else "")
 
     def _require_tokenizer(self) -> None:
         if not self.has_tokenizer:
@@ -213,10 +240,28 @@ class _Published(Checkpoint):
         others = {name: declared.section(name) for name in declared.values if not is_translation(name)}
         return (
             *(direction.as_task() for direction in self._directions),
-            *(
-                Task(name=name, prefix=task.text("prefix", ""), generation=self._generation(task))
-                for name, task in others.items()
-            ),
+            *(self._task(name, task) for name, task in others.items()),
+        )
+
+    @property
+    def _names_its_tasks(self) -> bool:
+        return self.family == "marian" or bool(self._settings.section("task_specific_params").values)
+
+    def _undeclared_summarization(self) -> Task:
+        prefix = super()._undeclared_summarization().prefix
+        return self._task(SUMMARIZATION, Settings(self._settings.path, {"prefix": prefix}))
+
+    def _task(self, name: str, task: Settings) -> Task:
+        def first(key: str, least: int) -> int:
+            layers = (layer for layer in (task, *self._generation_layers) if key in layer)
+            return next((layer.integer(key, least=least, most=2**31 - 1) for layer in layers), 0)
+
+        return Task(
+            name=name,
+            prefix=task.text("prefix", ""),
+            generation=self._generation(task),
+            beams=first("num_beams", 1) or None,
+            max_tokens=first("max_new_tokens", 1) or max(first("max_length", 2) - 1, 0) or None,
         )
 
     @cached_property

@@ -154,7 +154,10 @@ def _name(task: Task) -> str:
 
 
 def _parameters(task: Task) -> dict[str, Any]:
-    return {"prefix": task.prefix, **(publish_generation(task.generation) if task.generation else {})}
+    search = publish_generation(task.generation) if task.generation else {}
+    search |= {"num_beams": task.beams} if task.beams else {}
+    search |= {"max_length": task.max_tokens + 1} if task.max_tokens else {}
+    return {"prefix": task.prefix, **search}
 
 
 def _dumped(values: dict[str, Any]) -> bytes:

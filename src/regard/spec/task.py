@@ -18,6 +18,10 @@ class Task:
     target: str | None = None
     prefix: str = ""  # goes before each input
     generation: GenerationSettings | None = None  # in place of the model's general settings
+    # Only summaries use these three.
+    beams: int | None = None
+    max_tokens: int | None = None  # of a result, counting the end token
+    window: int | None = None  # the most tokens of an input
 
     def __post_init__(self) -> None:
         check = Fields(self)
@@ -27,4 +31,6 @@ class Task:
             code = getattr(self, name)
             if code is not None and not (isinstance(code, str) and parse_language(code)):
                 raise check.invalid(name, "a language code such as en, de or pt-BR")
+        for name in ("beams", "max_tokens", "window"):
+            check.whole(name, most=2**31 - 1, optional=True)
         check.typed("generation", GenerationSettings | None, "GenerationSettings or None")

@@ -37,6 +37,11 @@ class Alignment:
         sure = self.weights.max(1) >= _RIVALRY * self.weights.max(0)[sources]
         return sorted((int(sources[j]), int(j)) for j in np.flatnonzero(sure))
 
+    @property
+    def linked_words(self) -> list[tuple[str, str]]:
+        spans = ((self.source_words[i], self.target_words[j]) for i, j in self.links)
+        return [(self.source[slice(*ours)], self.target[slice(*theirs)]) for ours, theirs in spans]
+
 
 @dataclass(frozen=True)
 class Probe:
@@ -138,7 +143,7 @@ class Aligner:
 
 
 def default_probe(config: ModelConfig) -> Probe:
-    """A Transformer's lower layers look at the source of their input, and its upper ones at the next word's."""
+    """A Transformer's lower layers look at the source of their input, and the upper at the next word's."""
     if isinstance(config, LSTMConfig):
         return Probe(range(1), shift=0)
     assert isinstance(config, TransformerConfig)

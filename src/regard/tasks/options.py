@@ -32,6 +32,11 @@ def require_progress(progress: object) -> None:
         raise RegardError(f"progress must be a function, not {type(progress).__name__}")
 
 
+def spaced_prefix(prefix: str | None) -> str | None:
+    require_type("prefix", prefix, str | None, "a string")
+    return f"{prefix} " if prefix and not prefix[-1].isspace() else prefix
+
+
 def require_type(name: str, value: object, kind: type | UnionType, described: str) -> None:
     if not isinstance(value, kind):
         raise RegardError(f"{name} must be {described}, not {type(value).__name__}")

@@ -32,6 +32,12 @@ class Translated:
 
 
 @dataclass(frozen=True)
+class Summary:
+    text: str
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
 class TokenScore:
     token: int
     bytes: bytes  # which may be part of a character

@@ -1,33 +1,40 @@
-"""Scoring translations against references, with sacreBLEU's own figures and signatures."""
+"""Scoring against references: translations with sacreBLEU's figures and signatures, summaries with ROUGE."""
 
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
+from regard.tasks import rouge
 from regard.text.decoding import read_lines
 from regard.text.parallel import Side, require_equal_counts
+from regard.text.words import plain_words
 
 if TYPE_CHECKING:
     from sacrebleu.metrics.base import Metric
     from sacrebleu.significance import Result
 
-METRICS = ("bleu", "chrf")
+METRICS = ("bleu", "chrf")  # the default ones
+_KNOWN = (*METRICS, "rouge")
 SIGNIFICANCE_LEVEL = 0.05
 MAX_COMPARED_LINES = 20_000  # sacreBLEU holds all resamples at once, which takes 80 kB a line
 # Resampling a handful of lines shows too little variation. Five can all favour one system by chance,
 # with p = 2 / 2**5, which is above the level.
 _FEWEST_DIFFERING = 6
+_RESAMPLES = 1000  # as in sacreBLEU
 
 
 @dataclass(frozen=True)
 class Score:
-    name: str  # one of METRICS
+    name: str  # one of METRICS or of rouge.NAMES
     value: float  # from 0 to 100
     signature: str  # the settings, to quote with the value
 
@@ -38,13 +45,20 @@ class Comparison(Score):
 
     other: float  # the other system's value
     p_value: float  # the chance of so large a difference between systems that are equally good
-    significant: bool
+    significant: bool = False
 
 
 @dataclass(frozen=True)
 class _Corpus:
     name: str
     lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class _Scorers:
+    sacrebleu: dict[str, "Metric"]
+    rouge: bool
+    language: str | None
 
 
 def score(
@@ -111,7 +125,7 @@ def _read(path: StrPath | None) -> _Corpus:
         return _Corpus(name, [line.text for window in read_lines(stream, name) for line in window])
 
 
-def _scorers(metrics: Sequence[str], language: str | None) -> dict[str, "Metric"]:
+def _scorers(metrics: Sequence[str], language: str | None) -> _Scorers:
     # Imported late: they would add to the start-up of every other command.
     from sacrebleu.metrics.bleu import BLEU
     from sacrebleu.metrics.chrf import CHRF
@@ -120,9 +134,11 @@ def _scorers(metrics: Sequence[str], language: str | None) -> dict[str, "Metric"
 
     code = "" if language is None else normalize_language(language)
     scorers: dict[str, Metric] = {}
-    for name in map(str.lower, metrics):
-        if name not in METRICS:
-            raise RegardError(f"unknown metric {name!r}; choose from {', '.join(METRICS)}")
+    for name in (names := [*map(str.lower, metrics)]):
+        if name not in _KNOWN:
+            raise RegardError(f"unknown metric {name!r}; choose from {', '.join(_KNOWN)}")
+        if name == "rouge":
+            continue
         try:
             scorers[name] = BLEU(trg_lang=code) if name == "bleu" else CHRF()
         except RuntimeError as error:
@@ -130,22 +146,43 @@ def _scorers(metrics: Sequence[str], language: str | None) -> dict[str, "Metric"
                 f"BLEU for {code!r} needs a word splitter; run `pip install 'sacrebleu[{code}]'`, "
                 "or use `--metric chrf`"
             ) from error
-    return scorers
+    return _Scorers(scorers, "rouge" in names, code or None)
 
 
-def _score(hypotheses: _Corpus, references: list[_Corpus], scorers: dict[str, "Metric"]) -> list[Score]:
+def _score(hypotheses: _Corpus, references: list[_Corpus], scorers: _Scorers) -> list[Score]:
     system, *truths = _align([hypotheses], references)
-    return [
+    scores = [
         Score(name, scorer.corpus_score(system, truths).score, str(scorer.get_signature()))
-        for name, scorer in scorers.items()
+        for name, scorer in scorers.sacrebleu.items()
     ]
+    if scorers.rouge:
+        means = _rouge_by_line(hypotheses, references, len(system), scorers.language).mean(0).tolist()
+        signature = _rouge_signature(references)
+        scores += [Score(name, mean, signature) for name, mean in zip(rouge.NAMES, means, strict=True)]
+    return scores
+
+
+def _rouge_by_line(
+    system: _Corpus, references: list[_Corpus], count: int, language: str | None
+) -> NDArray[np.float64]:
+    for corpus in (system, *references):
+        for number, line in enumerate(corpus.lines, 1):
+            if len(line) > rouge.MAX_WORDS and len(plain_words(line)) > rouge.MAX_WORDS:
+                raise RegardError(
+                    f"{corpus.name}:{number}: ROUGE takes up to {rouge.MAX_WORDS:,} words a line; "
+                    "give each summary a line of its own"
+                )
+    rows = zip(*(corpus.lines[:count] for corpus in (system, *references)), strict=True)
+    return np.array([rouge.rouge(summary, truths, language) for summary, *truths in rows])
+
+
+def _rouge_signature(references: list[_Corpus]) -> str:
+    return f"nrefs:{len(references)}|case:lc|stem:no|measure:f1"
 
 
 def _compare(
-    hypotheses: _Corpus, other: _Corpus, references: list[_Corpus], scorers: dict[str, "Metric"]
+    hypotheses: _Corpus, other: _Corpus, references: list[_Corpus], scorers: _Scorers
 ) -> list[Comparison]:
-    from sacrebleu.significance import PairedTest
-
     system, baseline, *truths = _align([hypotheses, other], references)
     if len(system) > MAX_COMPARED_LINES:
         raise RegardError(
@@ -155,17 +192,42 @@ def _compare(
     if not re.fullmatch("[0-9]{1,100}|none", seed := os.environ.get("SACREBLEU_SEED", "0"), re.IGNORECASE):
         raise RegardError(f"SACREBLEU_SEED is {seed!r}; set it to a whole number, or unset it")
     differing = sum(ours.split() != theirs.split() for ours, theirs in zip(system, baseline, strict=True))
+    tests = [*_bootstrap(system, baseline, truths, scorers.sacrebleu)] if scorers.sacrebleu else []
+    if scorers.rouge:
+        ours, theirs = (
+            _rouge_by_line(c, references, len(system), scorers.language) for c in (hypotheses, other)
+        )
+        tests += _bootstrap_rouge(ours, theirs, _rouge_signature(references))
+    return [
+        replace(test, significant=test.p_value < SIGNIFICANCE_LEVEL and differing >= _FEWEST_DIFFERING)
+        for test in tests
+    ]
+
+
+def _bootstrap(
+    system: list[str], baseline: list[str], truths: list[list[str]], scorers: dict[str, "Metric"]
+) -> Iterator[Comparison]:
+    from sacrebleu.significance import PairedTest
+
     signatures, results = PairedTest([("other", baseline), ("system", system)], scorers, truths, "bs")()
-    comparisons = []
     for name, (title, signature) in zip(scorers, signatures.items(), strict=True):
         theirs, ours = cast("list[Result]", results[title])
         assert ours.p_value is not None
         # sacreBLEU counts the resamples that differ by more than the systems do, so that a system
         # compared with itself would get the smallest p there is.
         p_value = 1.0 if ours.score == theirs.score else ours.p_value
-        significant = p_value < SIGNIFICANCE_LEVEL and differing >= _FEWEST_DIFFERING
-        comparisons.append(Comparison(name, ours.score, str(signature), theirs.score, p_value, significant))
-    return comparisons
+        yield Comparison(name, ours.score, str(signature), theirs.score, p_value)
+
+
+def _bootstrap_rouge(
+    ours: NDArray[np.float64], theirs: NDArray[np.float64], signature: str
+) -> Iterator[Comparison]:
+    gains, draw = ours - theirs, np.random.default_rng(0)
+    resampled = np.array([draw.choice(gains, len(gains)).mean(0) for _ in range(_RESAMPLES)])
+    as_large = (abs(resampled - gains.mean(0)) >= abs(gains.mean(0))).sum(0)
+    figures = np.column_stack([ours.mean(0), theirs.mean(0), (as_large + 1) / (_RESAMPLES + 1)]).tolist()
+    for name, (value, other, p_value) in zip(rouge.NAMES, figures, strict=True):
+        yield Comparison(name, value, signature, other, p_value)
 
 
 def _align(systems: list[_Corpus], references: list[_Corpus]) -> list[list[str]]:

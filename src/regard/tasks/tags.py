@@ -105,7 +105,9 @@ class _Layout:
             if node not in homes:
                 inside = source.start < node.words.start < source.stop
                 offset = edges.get(node.first[0]) if inside else None
-                reached = max(reached, self._offset(node, source, target, closed) if offset is None else offset)
+                reached = max(
+                    reached, self._offset(node, source, target, closed) if offset is None else offset
+                )
                 spans[node] = (reached, reached)
         position = bounds[0]
         for node in sorted(nodes, key=spans.__getitem__):

@@ -8,6 +8,7 @@ Span = tuple[int, int]  # of characters
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _LETTER = rf"[^\W{_UNSPACED}]"
 _WORD = regex.compile(rf"{_LETTER}+(?:(?<=\d)[.,:]\d{_LETTER}*)*|(?=\S)\X")
+_PLAIN = regex.compile(rf"[{_UNSPACED}]\p{{M}}*|(?:(?![{_UNSPACED}])[\p{{L}}\p{{M}}\p{{N}}])+")
 _SPACED = regex.compile(r"\S+")
 _UNSPACED_LETTER = regex.compile(f"[{_UNSPACED}]")
 
@@ -19,6 +20,11 @@ def split_words(text: str) -> list[Span]:
 
 def split_at_spaces(text: str) -> list[Span]:
     return [match.span() for match in _SPACED.finditer(text)]
+
+
+def plain_words(text: str) -> list[str]:
+    """Runs of letters and digits."""
+    return _PLAIN.findall(text)
 
 
 def is_unspaced(character: str) -> bool:

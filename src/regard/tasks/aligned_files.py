@@ -1,0 +1,54 @@
+"""Aligning the words of two files, line by line."""
+
+import os
+from collections.abc import Iterator
+
+from regard.errors import RegardError
+from regard.files import StrPath, open_input
+from regard.spec import DownloadProgress, default_translation_model, open_checkpoint
+from regard.tasks.alignment import Aligner, Alignment
+from regard.tasks.loading import RunOptions
+from regard.tasks.options import spaced_prefix
+from regard.text.decoding import read_lines
+from regard.text.parallel import Side, require_aligned
+from regard.text.words import split_at_spaces
+
+_WINDOW = 1000  # pairs
+
+
+def read_pairs(source: StrPath, target: StrPath) -> list[tuple[str, str]]:
+    names, sides = [os.fspath(source), os.fspath(target)], []
+    for name in names:
+        with open_input(name) as stream:
+            sides.append([line.text.strip() for window in read_lines(stream, name) for line in window])
+    require_aligned(*(Side(name, [*map(len, lines)]) for name, lines in zip(names, sides, strict=True)))
+    return list(zip(*sides, strict=False))  # blank lines at the end may be surplus
+
+
+def load_aligner(
+    model: StrPath | None,
+    source: str | None,
+    target: str | None,
+    prefix: str | None,
+    running: RunOptions,
+    progress: DownloadProgress | None = None,
+) -> Aligner:
+    if model is None:
+        if source is None or target is None:
+            raise RegardError("name the languages with --from and --to, or a model with -m")
+        model = default_translation_model(source, target)
+    checkpoint = open_checkpoint(model, progress)
+    task = checkpoint.translation(source, target, spaced_prefix(prefix))
+    return Aligner(checkpoint, task, running.load(checkpoint))
+
+
+def align_lines(aligner: Aligner, pairs: list[tuple[str, str]], name: str) -> Iterator[list[Alignment]]:
+    """A window at a time. Words are what white space parts."""
+    for number, pair in enumerate(pairs, 1):
+        if not aligner.fits(*pair):
+            raise RegardError(
+                f"{name}:{number}: this line or its translation has over {aligner.max_tokens} tokens; "
+                "give one sentence a line"
+            )
+    for start in range(0, len(pairs), _WINDOW):
+        yield aligner.align(pairs[start : start + _WINDOW], split_at_spaces)
