@@ -12,7 +12,10 @@ from dataclasses import asdict
 import pytest
 
 import regard
+from regard.cli import app, writing
 from regard.cli.console import streaming
+from regard.engine import EngineDecoder
+from regard.tasks.drafts import Draft
 
 LIMITS = {"min_tokens": 6, "max_tokens": 6}
 FLAGS = ["--min-tokens", "6", "--max-tokens", "6"]
@@ -103,6 +106,61 @@ def test_a_chat_at_a_terminal_survives_a_refusal_and_ctrl_c():
             process.kill()
     os.close(keyboard)
     os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    ("options", "presses", "silent_from", "keeps_cache"),
+    [({}, [5], None, True), ({}, [1], None, False), ({"beams": 2}, [5], None, False), ({}, [5, 6], 4, False)],
+    ids=["writing", "before any text", "beams", "tokens without text"],
+)
+def test_ctrl_c_abandons_a_reply_within_a_step(
+    llama, monkeypatch, options, presses, silent_from, keeps_cache
+):
+    chat, steps, step, add = llama.chat(min_tokens=50, **options), [], EngineDecoder.step, Draft.add
+
+    def counted(*arguments, **keywords):
+        steps.append(None)
+        if len(steps) in presses:
+            signal.raise_signal(signal.SIGINT)
+        return step(*arguments, **keywords)
+
+    letter, control = llama._model.tokenizer.encode_plain("a")[-1], 1
+    monkeypatch.setattr(EngineDecoder, "step", counted)
+    monkeypatch.setattr(
+        Draft,
+        "add",
+        lambda self, _: add(self, control if silent_from and len(steps) >= silent_from else letter),
+    )
+    before = signal.getsignal(signal.SIGINT)
+    writing.Output(False).stream(reply := chat.stream("Why?"), interruptible=True)
+    assert (len(steps), reply.result.finish_reason, chat.messages) == (presses[-1], "abandoned", [])
+    assert (chat._cache is not None) == keeps_cache
+    assert signal.getsignal(signal.SIGINT) is before
+
+
+def test_a_text_longer_than_a_stream_keeps_is_printed_whole(tiny, llama, monkeypatch, capfdbinary):
+    monkeypatch.setattr("regard.tasks.writing._STREAM_KEEPS", 1)
+    expected = llama.generate("Why?", min_tokens=300, slide=True)
+    arguments = [
+        "generate",
+        "Why?",
+        "-m",
+        str(tiny("llama")[0]),
+        "--threads=1",
+        "--min-tokens=300",
+        "--slide",
+    ]
+    warnings = "".join(f"regard: warning: {warning}\n" for warning in expected.warnings).encode()
+    for flags, text in (([], expected.text), (["--json"], json.dumps(asdict(expected)))):
+        capfdbinary.readouterr()
+        assert app.run([*arguments, *flags]) == 0
+        assert capfdbinary.readouterr() == (f"{text}\n".encode(), warnings)
+
+
+def test_strict_perplexity_fails_on_text_that_the_model_cannot_read(tmp_path):
+    (path := tmp_path / "in.txt").write_text("a \U00040000 b")
+    arguments = ["perplexity", str(path), "--threads=1"]
+    assert (app.run(arguments), app.run([*arguments, "--strict"])) == (0, 1)
 
 
 def test_a_terminal_gets_control_codes_spelt_out(monkeypatch):

@@ -188,6 +188,7 @@ def test_the_context_holds_the_prompt_and_its_continuation(generator):
         result = gpt2.generate([7] * 250, min_tokens=50, **options)
         assert (len(result.tokens), result.finish_reason) == (gpt2.context - 250, "context_full")
         assert "context of 256" in result.warnings[0]
+        assert ("slide" in result.warnings[0]) == ("beams" not in options)
     with pytest.raises(RegardError, match=r"has 300 tokens, but the context of .* holds 256"):
         gpt2.stream([7] * 300)
     with pytest.raises(RegardError, match=r"prompts\[1\]: the prompt has 256 tokens"):

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from regard.cli import flags
-from regard.cli.console import Bars, say, show, show_json
+from regard.cli.console import Bars, hint, say, show, show_json
 from regard.files import open_input
 from regard.tasks.options import DEFAULT_CONTEXT
 
@@ -22,8 +22,15 @@ from regard.tasks.options import DEFAULT_CONTEXT
 @click.option("--stride", metavar="N", type=int, help="From one window to the next.  [default: half of one]")
 @flags.running("Windows")
 @flags.as_json
+@flags.strict
 def perplexity(
-    file: str, model: str | None, context: int | None, stride: int | None, as_json: bool, **running: Any
+    file: str,
+    model: str | None,
+    context: int | None,
+    stride: int | None,
+    as_json: bool,
+    strict: bool,
+    **running: Any,
 ) -> None:
     """Measure how well a model predicts a text.
 
@@ -43,6 +50,8 @@ def perplexity(
         source = sys.stdin.buffer if file == "-" else stack.enter_context(open_input(file))
         bars = stack.enter_context(closing(Bars()))
         measure = Measure(LanguageModel(model, options, bars), context, stride)
+        if source.isatty():
+            hint("Type the text to measure, then Ctrl-D on a new line.\n")
         result = measure.of_file(source, "standard input" if file == "-" else file, bars)
     for warning in result.warnings:
         say("warning", warning)
@@ -56,3 +65,5 @@ def perplexity(
             f"tokens         {result.tokens:,}\n"
             f"bytes          {result.bytes:,}"
         )
+    if strict and result.warnings:
+        click.get_current_context().exit(1)

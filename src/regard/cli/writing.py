@@ -4,7 +4,7 @@ import json
 import signal
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -22,21 +22,20 @@ _INPUT = "standard input"
 
 class Output:
     def __init__(self, as_json: bool) -> None:
-        self._as_json, self.warned = as_json, False
+        self.as_json, self.warned = as_json, False
 
-    def stream(self, text: Stream, place: str = "", interrupts: list[int] | None = None) -> None:
-        """Show the text as it is written, or until there is something in `interrupts`."""
-        with streaming() as write, text:
-            for chunk in text:
-                if not self._as_json:
+    def stream(self, text: Stream, place: str = "", *, interruptible: bool = False) -> None:
+        """Show the text as it is written."""
+        reading = _until_interrupted(text) if interruptible else nullcontext(text)
+        with streaming() as write, text, reading as chunks:
+            for chunk in chunks:
+                if not self.as_json:
                     write(chunk)
-                if interrupts:
-                    break
         self.end(text.result, place)
 
     def end(self, result: Generation, place: str) -> None:
         # A token's bytes become a list of numbers.
-        show(json.dumps(asdict(result), default=list) if self._as_json else "")
+        show(json.dumps(asdict(result), default=list) if self.as_json else "")
         self.warn([place + warning for warning in result.warnings])
 
     def warn(self, warnings: list[str]) -> None:
@@ -62,9 +61,14 @@ def read_prompt() -> str:
 
 
 def continue_text(model: LanguageModel, options: Mapping[str, Any], prompt: str, output: Output) -> None:
-    text = stream(model, model.prompt(prompt), model.plan(options))
-    output.stream(text)
-    if text.result.finish_reason == "end_token" and not text.result.text.strip():
+    encoded, plan = model.prompt(prompt), model.plan(options)
+    if output.as_json:  # a stream's result need not hold all of its text
+        (result,) = write_all(model, [encoded], plan)
+        output.end(result, "")
+    else:
+        output.stream(text := stream(model, encoded, plan, shown=True))
+        result = text.result
+    if result.finish_reason == "end_token" and not result.text.strip():
         remedy = "to have it answered, add --chat" if model.checkpoint.chat_template else "try --min-tokens"
         output.warn([f"the model took the prompt for a finished text, and added nothing; {remedy}"])
 
@@ -113,8 +117,7 @@ def _interact(conversation: Conversation, output: Output) -> None:
         except RegardError as error:  # a message that is refused need not end the chat
             say("error", str(error))
             continue
-        with _noting_interrupts() as interrupts:
-            output.stream(reply, interrupts=interrupts)
+        output.stream(reply, interruptible=True)
         if reply.result.finish_reason == "abandoned":
             hint("Abandoned: the model will not remember this turn.\n")
 
@@ -139,11 +142,28 @@ def _typed() -> Iterator[str]:
 
 
 @contextmanager
-def _noting_interrupts() -> Iterator[list[int]]:
-    """Ctrl-C waits for the end of a step, so the conversation keeps its cache."""
-    interrupts: list[int] = []
-    before = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+def _until_interrupted(text: Stream) -> Iterator[Iterator[str]]:
+    """Once text is coming, Ctrl-C waits for the next chunk, so that the conversation keeps its cache.
+
+    Before that, as all through a beam search, or pressed again, it strikes at once.
+    """
+    coming = interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        if interrupted or not coming:
+            raise KeyboardInterrupt
+        interrupted = True
+
+    def chunks() -> Iterator[str]:
+        nonlocal coming
+        while not interrupted and (chunk := next(text, "")):
+            coming = True
+            yield chunk
+
+    before = signal.signal(signal.SIGINT, interrupt)
     try:
-        yield interrupts
+        with suppress(KeyboardInterrupt):
+            yield chunks()
     finally:
         signal.signal(signal.SIGINT, before)

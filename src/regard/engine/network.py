@@ -4,6 +4,7 @@ Whole sequences and a decoding step differ only in where the past is, so the cal
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from regard.engine.weights import Weights
 from regard.kernels import Matrix, Program, aligned_empty
 from regard.protocol import Floats, Ids
+from regard.spec.config import NormPlace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +98,21 @@ class Network(ABC):
         """A copy, without the shift of each row that `describe_logits` may have left in."""
         means = self._weights.arrays.get("output.means")
         return logits.copy() if means is None else logits + (states * means).sum(1, keepdims=True)
+
+    def _residuals(
+        self, program: Program, norm_place: NormPlace, x: Floats, normed: Floats
+    ) -> tuple[Callable[[str], Floats], Callable[[str, str, Floats], None]]:
+        """What gives a block its input from the stream `x`, and what adds its last projection to that."""
+
+        def entering(block: str) -> Floats:
+            return self._norm(program, f"{block}_norm", x, normed) if norm_place == "pre" else x
+
+        def leave(block: str, last: str, result: Floats) -> None:
+            self._linear(program, f"{block}.{last}", result, x, residual=x)
+            if norm_place == "post":
+                self._norm(program, f"{block}_norm", x, x)
+
+        return entering, leave
 
     def _linear(self, program: Program, name: str, x: Floats, out: Floats, **options: Any) -> Floats:
         program.matmul(x, self._matrix(name), out, **{"bias": self._optional(f"{name}.bias"), **options})

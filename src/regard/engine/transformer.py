@@ -31,14 +31,7 @@ class Stack(Network):
         widths = config.width, config.width, inner + 2 * size.key_value_width, inner, size.feed_forward
         x, normed, projections, context, hidden = map(inputs.room, widths)
         queries, entries = projections[:, :inner], projections[:, inner:]
-
-        def entering(block: str) -> Floats:
-            return self._norm(program, f"{block}_norm", x, normed) if config.norm_place == "pre" else x
-
-        def leave(block: str, last: str, result: Floats) -> None:
-            self._linear(program, f"{block}.{last}", result, x, residual=x)
-            if config.norm_place == "post":
-                self._norm(program, f"{block}_norm", x, x)
+        entering, leave = self._residuals(program, config.norm_place, x, normed)
 
         program.embed(
             self._weights.matrices["embedding.weight"],

@@ -43,14 +43,7 @@ class TransformerXL(Network):
         widths = config.width, config.width, inner, 2 * inner, inner, config.feed_forward
         x, normed, queries, entries, context, hidden = map(inputs.room, widths)
         by_distance = inputs.room(heads * config.memory)
-
-        def entering(block: str) -> Floats:
-            return self._norm(program, f"{block}_norm", x, normed) if config.norm_place == "pre" else x
-
-        def leave(block: str, last: str, result: Floats) -> None:
-            self._linear(program, f"{block}.{last}", result, x, residual=x)
-            if config.norm_place == "post":
-                self._norm(program, f"{block}_norm", x, x)
+        entering, leave = self._residuals(program, config.norm_place, x, normed)
 
         program.embed(self._matrix("embedding"), inputs.tokens, x, scale=config.width**0.5)
         for layer, relative in enumerate(self._relative):

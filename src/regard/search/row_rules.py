@@ -1,4 +1,4 @@
-"""The rules of one row whose text may be of any length: each takes a token at a time, in constant time."""
+"""The rules of one row whose text may be of any length: each takes a token, and never rereads the text."""
 
 from collections.abc import Iterable
 

@@ -33,9 +33,17 @@ class StopStrings:
 
 
 class Draft:
-    def __init__(self, model: LanguageModel, prompt: Encoded, plan: Plan, keep: int | None = None) -> None:
-        """With `keep`, the result holds only the last so many tokens and their text."""
-        self.prompt, self.count = prompt.tokens, 0
+    def __init__(
+        self,
+        model: LanguageModel,
+        prompt: Encoded,
+        plan: Plan,
+        keep: int | None = None,
+        *,
+        shown: bool = False,
+    ) -> None:
+        """With `keep`, the result holds only the last so many tokens, and says so unless all were `shown`."""
+        self.prompt, self.count, self._shown = prompt.tokens, 0, shown
         self.row = Row(prompt.tokens, plan.settings, plan.seed, plan.logprobs)
         self.finish_reason: FinishReason | None = None
         self.fresh = ""  # the text that the last token released
@@ -94,7 +102,8 @@ class Draft:
         elif reason == "context_full":
             self._warnings.append(
                 f"the text was cut after {self.count:,} tokens, which with the prompt's {len(self.prompt):,} "
-                f"fill the model's context of {self._model.positions:,}"
+                f"fill the model's context of {self._model.positions:,}; shorten the prompt"
+                + (", or outside a chat use slide" if self._plan.beams == 1 else "")
             )
         elif reason == "all_banned":
             self._warnings.append("the text was cut because every token was banned; allow more repetition")
@@ -104,7 +113,7 @@ class Draft:
     def result(self) -> Generation:
         assert self.finish_reason
         warnings = list(self._warnings)
-        if len(self.tokens) < self.count:
+        if len(self.tokens) < self.count and not self._shown:
             warnings.append(
                 f"this result holds the last {len(self.tokens):,} of {self.count:,} tokens streamed"
             )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,15 +20,12 @@ from regard.spec import (
     TransformerXLConfig,
     open_checkpoint,
 )
+from regard.spec.chat import ChatTemplate, Message
 from regard.spec.fields import is_whole
 from regard.spec.reading import brief
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import DEFAULT_MAX_TOKENS, FILTERS, check_generation, require_type
 
-if TYPE_CHECKING:
-    from regard.spec.chat import ChatTemplate
-
-Message = Mapping[str, str]
 Prompt = str | Sequence[Message] | Sequence[int] | NDArray[np.integer[Any]]
 
 MAX_PROMPT_CHARACTERS = 2_000_000
@@ -118,7 +115,7 @@ class LanguageModel:
             tokens = self._ids(items)
         return Encoded(tokens or [self.settings.start_token], self.unknown_text(texts, tokens))
 
-    def chat_template(self) -> "ChatTemplate":
+    def chat_template(self) -> ChatTemplate:
         if (template := self.checkpoint.chat_template) is None:
             raise RegardError(
                 f"{self.name} has no chat template, so it can only continue plain text; "

@@ -106,10 +106,11 @@ class Stream:
         return self._draft.result()
 
 
-def stream(model: LanguageModel, prompt: Encoded, plan: Plan) -> Stream:
+def stream(model: LanguageModel, prompt: Encoded, plan: Plan, *, shown: bool = False) -> Stream:
+    """If the chunks are `shown` in place of the result's text, it is no loss that this may lack some."""
     bounded = model.positions is not None and not plan.slide
     keep = None if bounded or plan.beams > 1 else max(_STREAM_KEEPS, model.positions or 0)
-    draft = Draft(model, prompt, plan, keep)
+    draft = Draft(model, prompt, plan, keep, shown=shown)
     return Stream(draft, write_alone(model, draft, plan))
 
 
