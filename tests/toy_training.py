@@ -1,7 +1,11 @@
 """Tasks that a tiny model learns in seconds, for the trainer's tests."""
 
 import json
+import os
 import random
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import torch
@@ -69,6 +73,20 @@ def command(corpus, out, settings=()):
     words += ["--valid", corpus / "valid.en", corpus / "valid.de"]
     words += [f"--set={key}={value}" for key, value in (SMALL | dict(settings)).items()]
     return list(map(str, words))
+
+
+def torchrun(words):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    return subprocess.run(
+        [sys.executable, *launcher, f"--master-port={port}", "-m", "regard", *words],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
 
 
 class Regression(Objective):

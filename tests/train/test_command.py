@@ -4,7 +4,6 @@ import os
 import pty
 import re
 import signal
-import socket
 import subprocess
 import sys
 import termios
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from toy_training import assert_same_run, command, digit_pairs, log_of, weights_of, write_pairs
+from toy_training import assert_same_run, command, digit_pairs, log_of, torchrun, weights_of, write_pairs
 
 from regard.cli.app import run
 
@@ -109,20 +108,6 @@ def test_a_terminal_shows_progress_and_ctrl_c_saves(digits, capfd):
     step = int(re.search(r"saved at step (\d+)", shown.decode())[1])
     assert run([*words, "--resume", f"--set=train.pause_at={step + 1}"]) == 0
     assert f"resuming after step {step}\n" in capfd.readouterr().err
-
-
-def torchrun(words):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    return subprocess.run(
-        [sys.executable, *launcher, f"--master-port={port}", "-m", "regard", *words],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
 
 
 def test_two_processes_match_one(digits):

@@ -67,7 +67,7 @@ def in_streams(tokens: Tokens, rows: int, length: int) -> Iterator[Segments]:
 def in_windows(tokens: Tokens, rows: int, length: int) -> Iterator[Segments]:
     """Each token but the first is scored once, with at least half a window before it if the text has that."""
     length = min(length, len(tokens) - 1)
-    overlap = length // 2
+    overlap = length - max(1, length // 2)  # as `regard perplexity` has it
     starts = np.arange(0, len(tokens) - 1 - overlap, length - overlap)
     for first in range(0, len(starts), rows):
         own = starts[first : first + rows, None]

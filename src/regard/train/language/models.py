@@ -3,10 +3,12 @@
 from typing import Any
 
 from regard.errors import RegardError
+from regard.nn import SHARNN, LSTMLanguageModel, Transformer, TransformerXL
 from regard.spec import LSTMLanguageConfig, SHARNNConfig, StackConfig, TransformerConfig, TransformerXLConfig
 from regard.spec.fields import is_whole
 from regard.train.configuration import Choices, Given, build_section, keys_of
 
+LanguageModule = Transformer | TransformerXL | SHARNN | LSTMLanguageModel
 LanguageConfig = TransformerConfig | TransformerXLConfig | SHARNNConfig | LSTMLanguageConfig
 
 CONFIGS: dict[str, type[LanguageConfig]] = {

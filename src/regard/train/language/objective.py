@@ -7,10 +7,10 @@ from dataclasses import asdict
 import torch
 from torch import Tensor
 
-from regard.nn.models.architectures import AnyModel
-from regard.nn.models.transformer import Transformer
+from regard.nn.models.language import MemoryModel
 from regard.train.dropout import RisingDropout
 from regard.train.language.batches import UNSCORED, Batches, Segments, in_streams, in_windows
+from regard.train.language.models import LanguageModule
 from regard.train.language.preparing import Text
 from regard.train.language.settings import Reading
 from regard.train.objective import Loss, Objective
@@ -24,10 +24,10 @@ _NOT_HIDDEN = ("embedding", "positions", "position_bias", "u", "v", "value_gate_
 
 
 class LanguageObjective(Objective[Segments]):
-    def __init__(self, model: AnyModel, text: Text, reading: Reading, seed: int) -> None:
+    def __init__(self, model: LanguageModule, text: Text, reading: Reading, seed: int) -> None:
         super().__init__(model)
         self._model, self._text, self._segment = model, text, reading.segment
-        self._remembers = not isinstance(model, Transformer)
+        self._remembers = isinstance(model, MemoryModel)
         self._batches = Batches(text.train, reading.rows, reading.segment, seed, streams=self._remembers)
         self._valid_rows = max(1, _VALIDATION_TOKENS // reading.segment)
         self._dropout = RisingDropout(model, reading.dropout_epochs)
@@ -41,7 +41,7 @@ class LanguageObjective(Objective[Segments]):
         inputs, labels = (torch.tensor(ids, device=device) for ids in (part.inputs, part.labels.ravel()))
         if not part.continues:
             memory.clear()
-        states = model.decode(inputs) if isinstance(model, Transformer) else model.decode(inputs, memory)
+        states = model.decode(inputs, memory) if isinstance(model, MemoryModel) else model.decode(inputs)
         states = states.flatten(0, 1)
         if UNSCORED in part.labels:
             states, labels = states[labels != UNSCORED], labels[labels != UNSCORED]

@@ -16,6 +16,7 @@ from regard.files import reporting
 from regard.spec import Tokenizer, layout
 from regard.spec.fields import Fields
 from regard.spec.tokenizer_portable import PLAIN, PortableTokenizer
+from regard.tasks.tokenizing import encode_in_pieces
 from regard.train.data.manifest import digest, hashed, made_once, tokenizer_identity
 from regard.train.data.store import mapped
 from regard.train.language.passages import Passage, length_of, sample, split, whole_files
@@ -32,8 +33,8 @@ class TextSettings:
     """The `data.*` settings, which docs/language-models.md explains."""
 
     tokens: str = "subwords"
-    vocab_size: int = 2048  # of subwords, at most
-    vocab_sample: int = 10_000_000  # the characters that a vocabulary is learnt from
+    vocab_size: int = 4096  # of subwords, at most
+    vocab_sample: int = 3_000_000  # the characters that a vocabulary is learnt from
     valid_share: float = 0.1  # of the text, which is held out when no validation text is given
     valid_characters: int = 200_000  # the most that are held out
 
@@ -157,6 +158,6 @@ def _write_tokens(passages: Sequence[Passage], vocabulary: Vocabulary, path: Pat
     with path.open("wb") as file:
         for index, passage in enumerate(passages):
             file.write(np.array(_between(vocabulary) if index else [vocabulary.start], vocabulary.dtype).data)
-            for ids in map(vocabulary.tokenizer.encode_plain, passage.pieces()):
+            for ids in encode_in_pieces(vocabulary.tokenizer.encode_plain, passage.pieces()):
                 file.write(np.array(ids, vocabulary.dtype).data)
         return file.tell() // np.dtype(vocabulary.dtype).itemsize

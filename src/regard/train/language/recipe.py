@@ -15,7 +15,7 @@ from regard.nn.models.loading import load
 from regard.spec import GenerationSettings, open_checkpoint
 from regard.train.configuration import with_options
 from regard.train.initial import ready_to_tune, refuse_preset, require_apart
-from regard.train.language.models import CONFIGS, arch_of
+from regard.train.language.models import CONFIGS, LanguageModule, arch_of
 from regard.train.language.objective import LanguageObjective
 from regard.train.language.preparing import Text, Vocabulary, prepare_text
 from regard.train.language.settings import Settings, require_among, settings_for_new, settings_for_tuning
@@ -83,6 +83,7 @@ def train_language(
         else:
             model = ready_to_tune(load(init), init, chosen.dropouts())
             prepared = _prepare(run, chosen, paths, valid_paths, _vocabulary_of(model))
+        assert isinstance(model, LanguageModule)
         objective = LanguageObjective(model, prepared, chosen.reading, train.seed)
         return Loop(run, objective, train).train(baseline=init is not None)
 

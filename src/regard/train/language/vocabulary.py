@@ -10,6 +10,7 @@ KINDS = ("bytes", "characters", "subwords")
 SEPARATOR, SEPARATOR_ID = "<|endoftext|>", 0
 SMALLEST_SIZE = 1 + 256
 MOST_CHARACTERS = 20_000  # outside ASCII
+_FEWEST_USES = 20  # of a subword: a model could not learn a rarer one, so a short text gets fewer
 
 # No piece crosses these bounds, so none can spell the separator. They are near GPT-2's, but marks stay with
 # their letters, for Indic scripts, and the limit of 48 keeps merging linear in scripts without spaces.
@@ -27,7 +28,7 @@ def learn_vocabulary(kind: str, texts: Iterable[str], size: int) -> tokenizers.T
     tokenizer.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=size,
-        min_frequency=2,
+        min_frequency=_FEWEST_USES,
         special_tokens=[SEPARATOR],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,

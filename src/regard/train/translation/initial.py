@@ -14,8 +14,8 @@ from regard.train.translation.models import TranslationModel
 
 def load_initial(name: StrPath, dropouts: Mapping[str, float]) -> TranslationModel:
     loaded = load(name)
-    if loaded.encoder is None or loaded.decoder is None:
-        raise RegardError(f"{name} lacks an encoder or a decoder, and translating takes both; name another")
+    if not isinstance(loaded, TranslationModel) or loaded.config.kind != "encoder-decoder":
+        raise RegardError(f"{name} lacks an encoder or a decoder, and this training takes both; name another")
     return ready_to_tune(loaded, name, dropouts)
 
 

@@ -16,7 +16,7 @@ from regard.train.projection import loss_of
 from regard.train.translation.models import TranslationModel, needs_short_rows
 from regard.train.translation.rows import lay_out
 from regard.train.translation.settings import Teaching
-from regard.train.translation.validation import Examiner
+from regard.train.translation.validation import Examiner, TranslationExaminer
 
 _VALIDATION_TOKENS = 2000  # in a pass
 
@@ -30,6 +30,7 @@ class TranslationObjective(Objective[Batch]):
         seed: int,
         folder: RunFolder,
         new_ids: Sequence[int] = (),
+        examiner: Examiner | None = None,
     ) -> None:
         super().__init__(model)
         assert model.generation is not None
@@ -38,9 +39,11 @@ class TranslationObjective(Objective[Batch]):
         self._batches = data.train.batches(teaching.batch_tokens, seed)
         self._dropout = RisingDropout(model, teaching.dropout_epochs)
         self._new_tokens = NewTokens(model, new_ids)
-        language = model.tasks[0].target
-        assert language is not None
-        self._examiner = Examiner(data.valid, data.valid_references, language, model.config.max_positions)
+        if examiner is None:
+            language, positions = model.tasks[0].target, model.config.max_positions
+            assert language is not None
+            examiner = TranslationExaminer(data.valid, data.valid_references, language, positions)
+        self._examiner = examiner
 
     def batch(self, step: int, parts: int) -> list[Batch | None]:
         self._dropout.advance_to(self.epoch(step))

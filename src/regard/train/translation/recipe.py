@@ -25,6 +25,7 @@ from regard.train.translation.initial import known_task, load_initial
 from regard.train.translation.models import TranslationModel, new_model
 from regard.train.translation.objective import TranslationObjective
 from regard.train.translation.settings import Settings, choose_settings
+from regard.train.translation.validation import Examiner
 
 Files = Corpus | StrPath | tuple[StrPath, ...]
 
@@ -61,8 +62,7 @@ def train_translation(
         normalize_language(code)
     given = with_options(settings, minutes=minutes, steps=steps, seed=seed)
     chosen = choose_settings(preset, config, given, fine_tuning=init is not None)
-    corpora = _weighted([*map(_corpus, data if isinstance(data, list) else [data])], chosen.mixture.weights)
-    valid = None if valid is None else _corpus(valid)
+    corpora, held_out = corpora_of(data, valid, chosen)
     if init is not None:
         require_apart(init, out)
 
@@ -75,20 +75,11 @@ def train_translation(
         progress=progress,
         started=started,
     ) as run:
-        run.team.by_leader(run.folder.make_room_for_stored_model)
-        train = run.adopt(chosen.train, has_length=chosen.has_length)
-        run.depend_on({"--from": source, "--to": target, **chosen.facts()})
-        torch.manual_seed(train.seed)
-        setup = _Setup(run, chosen, corpora, valid, source, target)
-        model, prepared = setup.from_scratch() if init is None else setup.from_model(init)
-        objective = TranslationObjective(
-            model, prepared, chosen.teaching, train.seed, run.folder, setup.new_ids
-        )
-        return Loop(run, objective, train).train(baseline=init is not None)
+        return Setup(run, chosen, corpora, held_out, source, target).train(init)
 
 
-class _Setup:
-    """The model and the data, each of which may need the other first."""
+class Setup:
+    """The model and the data, each of which may need the other first. Another recipe on pairs extends it."""
 
     def __init__(
         self,
@@ -103,6 +94,18 @@ class _Setup:
         self._source, self._target = source, target
         self.new_ids: list[int] = []
 
+    def train(self, init: StrPath | None) -> Outcome:
+        run, chosen = self._run, self._settings
+        run.team.by_leader(run.folder.make_room_for_stored_model)
+        train = run.adopt(chosen.train, has_length=chosen.has_length)
+        run.depend_on({"--from": self._source, "--to": self._target, **chosen.facts()})
+        torch.manual_seed(train.seed)
+        model, data = self.from_scratch() if init is None else self.from_model(init)
+        objective = TranslationObjective(
+            model, data, chosen.teaching, train.seed, run.folder, self.new_ids, self._examiner(model, data)
+        )
+        return Loop(run, objective, train).train(baseline=init is not None)
+
     def from_scratch(self) -> tuple[TranslationModel, Prepared]:
         prefix = self._prefix("")
         data = self._prepare(self._settings.model.max_positions, prefix)
@@ -116,9 +119,7 @@ class _Setup:
 
     def from_model(self, init: StrPath) -> tuple[TranslationModel, Prepared]:
         model = load_initial(init, self._settings.dropouts())
-        if (task := known_task(model, self._source, self._target)) is None:
-            self._run.note(f"{init} does not translate {self._source} to {self._target} yet")
-            task = Task()
+        task = self._initial_task(model, init)
         prefix, generation = self._prefix(task.prefix), task.generation or model.generation
         assert generation is not None
         self._describe(model, prefix, generation)
@@ -126,6 +127,15 @@ class _Setup:
         return model, self._prepare(
             model.config.max_positions, prefix, tokenizer=model.tokenizer, end_token=generation.end_tokens[0]
         )
+
+    def _initial_task(self, model: TranslationModel, init: StrPath) -> Task:
+        if (task := known_task(model, self._source, self._target)) is None:
+            self._run.note(f"{init} does not translate {self._source} to {self._target} yet")
+        return task or Task()
+
+    def _examiner(self, model: TranslationModel, data: Prepared) -> Examiner | None:
+        """None leaves the objective its own."""
+        return None
 
     def _extend(self, model: TranslationModel, prefix: str) -> None:
         if not isinstance(model, Transformer):  # the others are our own, whose vocabularies have every byte
@@ -170,10 +180,20 @@ class _Setup:
             f"{len(data.train):,} pairs with {data.train.target_tokens:,} target tokens to train on, "
             f"and {len(data.valid):,} to validate on"
         )
+        self._note_losses(data)
+        return data
+
+    def _note_losses(self, data: Prepared) -> None:
         if data.dropped:
             counts = ", ".join(f"{reason}: {count:,}" for reason, count in data.dropped.items())
-            run.note(f"dropped pairs ({counts}) are listed in {data.dropped_file}")
-        return data
+            self._run.note(f"dropped pairs ({counts}) are listed in {data.dropped_file}")
+
+
+def corpora_of(
+    data: Files | list[Files], valid: Files | None, settings: Settings
+) -> tuple[list[Corpus], Corpus | None]:
+    corpora = [*map(_corpus, data if isinstance(data, list) else [data])]
+    return _weighted(corpora, settings.mixture.weights), None if valid is None else _corpus(valid)
 
 
 def _corpus(files: Files) -> Corpus:

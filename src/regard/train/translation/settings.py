@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from regard.errors import RegardError
 from regard.files import StrPath
@@ -15,7 +15,6 @@ from regard.train.settings import TrainSettings
 from regard.train.translation.models import ModelSettings
 
 PRESETS = ("tiny", "small", "base", "lstm")
-_SCORES = ("loss", "bleu", "chrf")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +60,7 @@ class Generation:
             Fields(self).number("length_penalty", -10, 10)
 
 
-_PARTS: dict[str, tuple[str, type]] = {
+PARTS: dict[str, tuple[str, type]] = {
     "data": ("data", DataSettings),
     "mixture": ("data", Mixture),
     "model": ("model", ModelSettings),
@@ -69,11 +68,18 @@ _PARTS: dict[str, tuple[str, type]] = {
     "teaching": ("train", Teaching),
     "generation": ("generation", Generation),
 }
-KEYS = [key for section, kind in _PARTS.values() for key in keys_of(section, kind)]
+KEYS = [key for section, kind in PARTS.values() for key in keys_of(section, kind)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    # Another recipe on pairs has its own.
+    package: ClassVar[str] = "regard.train.translation"
+    presets: ClassVar[tuple[str, ...]] = PRESETS
+    scores: ClassVar[tuple[str, ...]] = ("loss", "bleu", "chrf")
+    parts: ClassVar[Mapping[str, tuple[str, type]]] = PARTS
+    manual: ClassVar[str] = "docs/training.md"
+
     data: DataSettings
     mixture: Mixture
     model: ModelSettings
@@ -100,26 +106,36 @@ class Settings:
     def facts(self) -> dict[str, Any]:
         """What a resumed run may not change, besides the loop's settings and the model's config."""
         return {
-            f"{_PARTS[part][0]}.{name}": value
+            f"{PARTS[part][0]}.{name}": value
             for part in ("data", "mixture", "teaching", "generation")
             for name, value in asdict(getattr(self, part)).items()
         }
 
 
 def choose_settings(
-    preset: str | None, config: StrPath | None, given: Mapping[str, Any], *, fine_tuning: bool
+    preset: str | None,
+    config: StrPath | None,
+    given: Mapping[str, Any],
+    *,
+    fine_tuning: bool,
+    kind: type[Settings] = Settings,
 ) -> Settings:
     if fine_tuning:
         refuse_preset(preset)
-    if preset is not None and preset not in PRESETS:
-        raise RegardError(f"the preset must be one of {', '.join(PRESETS)}, not {brief(repr(preset), 60)}")
-    start = read_preset("regard.train.translation", "fine_tune" if fine_tuning else preset or PRESETS[0])
-    choices, has_length = layered(start, config, given, KEYS, "docs/training.md")
+    if preset is not None and preset not in kind.presets:
+        raise RegardError(
+            f"the preset must be one of {', '.join(kind.presets)}, not {brief(repr(preset), 60)}"
+        )
+    start = read_preset(kind.package, "fine_tune" if fine_tuning else preset or kind.presets[0])
+    known = [key for described in kind.parts.values() for key in keys_of(*described)]
+    choices, has_length = layered(start, config, given, known, kind.manual)
     if fine_tuning:
         refuse_fixed(choices)
-    parts: dict[str, Any] = {part: build_section(*described, choices) for part, described in _PARTS.items()}
-    if (name := parts["train"].best_by) not in _SCORES:  # the loop would notice only when it first validates
+    parts: dict[str, Any] = {
+        part: build_section(*described, choices) for part, described in kind.parts.items()
+    }
+    if (name := parts["train"].best_by) not in kind.scores:  # the loop would notice only when it validates
         raise choices["train.best_by"].refused(
-            f"train.best_by must be one of {', '.join(_SCORES)}, not {brief(repr(name), 60)}"
+            f"train.best_by must be one of {', '.join(kind.scores)}, not {brief(repr(name), 60)}"
         )
-    return Settings(**parts, chosen=choices, has_length=has_length)
+    return kind(**parts, chosen=choices, has_length=has_length)
