@@ -27,15 +27,16 @@ class TableDecoder:
     def keep(self, rows):
         self.rows = [self.rows[row] for row in rows]
 
-    def step(self, tokens, *, k, banned=None, renormalize=False, logits=False):
+    def step(self, tokens, *, k, banned=None, renormalize=False, named=None, logits=False):
         self.rows = [(source, (*target, t)) for (source, target), t in zip(self.rows, tokens, strict=True)]
         self.batches.append([source for source, _ in self.rows])
         scores = np.full((len(tokens), VOCABULARY + k), -np.inf, np.float32)
         scores[:, :VOCABULARY] = [log_probabilities(*row) for row in self.rows]
+        named_scores = None if named is None else np.take_along_axis(scores, named, 1)
         if banned is not None:
             np.put_along_axis(scores, banned, -np.inf, 1)
         best = np.argsort(-scores, 1, kind="stable")[:, :k]
-        return Step(best.astype(np.int32) % VOCABULARY, np.take_along_axis(scores, best, 1))
+        return Step(best.astype(np.int32) % VOCABULARY, np.take_along_axis(scores, best, 1), named_scores)
 
 
 def run(requests, beams, batch_size=4, settings=SETTINGS, decoder=None):

@@ -1,7 +1,19 @@
 """Finding the best output of a decoder, or a likely one, on token ids alone."""
 
 from regard.search.batching import search
-from regard.search.beams import BeamSearch, Hypothesis, Request
+from regard.search.beams import BeamSearch, Hypothesis, Request, Standing
 from regard.search.continuations import Continuations, Row, Scores, reread
+from regard.search.guided import GuidedSearch
 
-__all__ = ["BeamSearch", "Continuations", "Hypothesis", "Request", "Row", "Scores", "reread", "search"]
+__all__ = [
+    "BeamSearch",
+    "Continuations",
+    "GuidedSearch",
+    "Hypothesis",
+    "Request",
+    "Row",
+    "Scores",
+    "Standing",
+    "reread",
+    "search",
+]

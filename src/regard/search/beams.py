@@ -3,25 +3,36 @@
 The rules for ending and ranking are those of transformers, so a checkpoint's settings mean the same here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from regard.protocol import Decoder, Floats, Ids, Rows
+from regard.protocol import Decoder, Floats, Ids, Rows, Step
 from regard.search.rules import Rules
 from regard.spec import GenerationSettings
+
+
+class Standing(NamedTuple):
+    """How far the start of an output has come with what it must hold."""
+
+    progress: int
+    wanted: tuple[int, ...]  # tokens that would take it further
+    complete: bool  # whether it may end
+
+
+Guide = Callable[[list[int]], Standing | None]  # None rules out all outputs that start so
 
 
 @dataclass(frozen=True)
 class Request:
     source: Sequence[int]
     max_tokens: int  # counting the end token
-    start: int | None = (
-        None  # a language model continues `source` and this token, in place of the start token
-    )
+    start: int | None = None  # a language model continues `source` and this, in place of the start token
+    guide: Guide | None = None  # for a GuidedSearch
 
 
 @dataclass(frozen=True)
@@ -96,23 +107,28 @@ class BeamSearch:
         self._advance(parents[going], tokens[going], sums[going])
         return self._retire(going.any(1))
 
-    def _best_candidates(self) -> tuple[Rows, Ids, Floats]:
-        """For each sentence, the best continuations of any of its beams: their rows, tokens and sums."""
-        owners, width = self._owners, self._candidates
-        rows, lengths = np.arange(len(owners)), self._lengths[owners]
+    def _score(self, named: Ids | None = None) -> Step:
+        """What may come next in each row, under the rules."""
+        owners = self._owners
+        lengths = self._lengths[owners]
         ends = self._pasts[owners] + lengths
         banned = self._rules.banned(self._history, ends, lengths)
         step = self._decoder.step(
-            self._history[rows, ends - 1],
-            k=width,
+            self._history[np.arange(len(owners)), ends - 1],
+            k=self._candidates,
             banned=banned,
             renormalize=self._settings.renormalize and not self._penalized,
+            named=named,
             logits=self._penalized,
         )
         if self._penalized:
             step = self._rules.penalize(step, self._history, ends, banned)
-        tokens, scores = self._rules.force(step, lengths, self._limits[owners])
-        sums = self._sums[:, None] + scores
+        return Step(*self._rules.force(step, lengths, self._limits[owners]), step.named_scores)
+
+    def _best_candidates(self) -> tuple[Rows, Ids, Floats]:
+        """For each sentence, the best continuations of any of its beams: their rows, tokens and sums."""
+        owners, width, step = self._owners, self._candidates, self._score()
+        rows, tokens, sums = np.arange(len(owners)), step.tokens, self._sums[:, None] + step.scores
         if len(rows) == len(self):
             return rows[:, None].repeat(width, 1), tokens, sums
 

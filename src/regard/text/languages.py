@@ -21,6 +21,10 @@ _CODES = {name: entry[:2] for entry in _NAMES.split() for name in entry.split(":
 _LABEL = re.compile(r"(?:(?:source|target|term)[ _-]\(?)?([^\W_]+)(?:[-_][a-z0-9]{2,4})*(?: ?\(.*)?\)?")
 
 
+def word_space(language: str | None) -> str:
+    return "" if language in ("ja", "zh") else " "
+
+
 def language_named(label: str) -> str | None:
     """The code of a well-known language in a column's title, such as "de-CH" or "English (US)"."""
     match = _LABEL.fullmatch(label.strip().lower())
@@ -109,3 +113,26 @@ def conventions_of(language: str | None) -> Conventions:
         starters=words(_STARTERS),
         dotted_ordinals=not code or code in _DOTTED_ORDINALS.split(),
     )
+
+
+# The starts of the words for these numbers, and for their ordinals.
+_NUMBERS = "0 1 2 3 4 5 6 7 8 9 10 11 12 20 30 40 50 100 1000 1000000"
+_NUMBER_WORDS = {
+    "en": "zero|no\\b one|first|once|an?\\b|single two|second|twice|both|double three|third four five|fifth six "
+    "seven eight nin[et] ten eleven twel[vf]|dozen|noon|midnight twent thirt fort fift hundred|centur "
+    "thousand|millenn [mb]illion",
+    "de": "null|kein ein|erst zwei|beide|doppel drei|dritt vier fünf sechs sieb acht neun zehn elf "
+    "zwölf|dutzend|mittag|mitternacht zwanzig drei[ßs] vierzig fünfzig (?:ein|jahr)?hundert (?:ein|jahr)?tausend "
+    "milli",
+    "fr": "zéro|aucun une?\\b|premi deux|second|double trois quatr cinq six sept huit neu[fv] dix onz "
+    "douz|midi|minuit vingt trent quarant cinquant cent|siècle mill milli",
+    "es": "cero un[oa]?\\b|primer dos|segund tres|tercer cua[tr] cinco|quint seis|sext siete|séptim ocho|octav "
+    "nueve|noven diez|décim once doce veint treinta cuarenta cincuenta cien|siglo mil mill",
+}
+
+
+@cache
+def number_words(language: str | None) -> dict[str, str]:
+    """A pattern in lower case for each of the numbers that people often write as a word."""
+    words = _NUMBER_WORDS.get(language or "", "").split()
+    return {number: rf"\b(?:{word})" for number, word in zip(_NUMBERS.split(), words, strict=False)}

@@ -38,6 +38,7 @@ _ITEM = re.compile(r"(?<!\S)([•⁃‣◦]? ?\(?)(\d{1,2}|[a-z])(\.\)|[.)]) +(?
 _MID_SENTENCE_ORDINAL = re.compile(r"\w \d+\. +$")
 _BEFORE_A_NUMBER = re.compile(r"(?i)\b(?:page|step|chapter|section|figure|table|to|of|at|by|and|or|is) $")
 
+_INNER_STOP = re.compile(r"""(?<=\w{3})[.!?]["'”’»)]?\s""")  # perhaps the end of a sentence after all
 # From the strongest boundary to the weakest; each matches up to the place of the cut.
 _CLAUSE_BOUNDARIES = (
     re.compile(r"[;:]\s|\s[-–]\s|--+|[—；：؛]"),
@@ -88,6 +89,15 @@ def split_clauses(text: str, fits: Callable[[str], bool]) -> list[Span]:
         spans.append((start, end))
         start = end
     return spans
+
+
+def split_in_two(text: str) -> list[Span]:
+    """Cut `text` at the strongest boundary between clauses that is near its middle, if there is one."""
+    for boundary in (_INNER_STOP, *_CLAUSE_BOUNDARIES[:2]):
+        ends = [match.end() for match in boundary.finditer(text, len(text) // 6, len(text) * 5 // 6)]
+        if end := min(ends, key=lambda end: abs(2 * end - len(text)), default=0):
+            return [span for span in (_trim(text, 0, end), _trim(text, end, len(text))) if span]
+    return [(0, len(text))]
 
 
 def _trim(text: str, start: int, end: int) -> Span | None:

@@ -1,0 +1,109 @@
+"""Beam search whose outputs must hold certain things, after Post and Vilar (2018).
+
+Beside the likeliest beams it keeps some that are less likely but further on, so a required token enters
+wherever it costs least, and the model writes the rest of the sentence around it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from regard.protocol import NO_TOKEN, Decoder
+from regard.search.beams import BeamSearch, Guide, Hypothesis, Request, Standing
+from regard.spec import GenerationSettings
+
+# A beam that has just paid for a required token gets so many more to make up for it.
+_GRACE = 6
+
+
+class _Candidate(NamedTuple):
+    total: float
+    row: int
+    token: int
+    standing: Standing
+
+
+class GuidedSearch(BeamSearch):
+    """Each request has a guide. An output meets it, unless the length limit ended it; there may be none."""
+
+    def __init__(self, decoder: Decoder, settings: GenerationSettings, beams: int) -> None:
+        assert beams > 1
+        super().__init__(decoder, replace(settings, repetition_penalty=1.0), beams)
+        self._guides: dict[int, Guide] = {}
+        self._standings: list[Standing] = []  # by row
+
+    def add(self, requests: dict[int, Request]) -> None:
+        super().add(requests)
+        for key, request in requests.items():
+            assert request.guide
+            standing = request.guide([])
+            assert standing
+            self._guides[key] = request.guide
+            self._standings.append(standing)
+
+    def step(self) -> dict[int, list[Hypothesis]]:
+        going: list[_Candidate] = []
+        live = np.zeros(len(self), bool)
+        options = self._options()
+        for index, rows in groupby(range(len(options)), self._owners.tolist().__getitem__):
+            chosen = _spread(list(self._extend(index, {row: options[row] for row in rows})), self._beams)
+            if chosen and not self._is_beaten(index, chosen[0].total):
+                going += chosen
+                live[index] = True
+        self._standings = [candidate.standing for candidate in going]
+        self._advance(
+            np.array([candidate.row for candidate in going], np.intp),
+            np.array([candidate.token for candidate in going], np.int32),
+            np.array([candidate.total for candidate in going], np.float32),
+        )
+        return self._retire(live)
+
+    def _options(self) -> list[dict[int, float]]:
+        """For each row, the sums after its likeliest tokens, the best first, and then after those it needs."""
+        wanted = [standing.wanted for standing in self._standings]
+        named = np.full((len(wanted), max(1, *map(len, wanted))), NO_TOKEN, np.int32)
+        for row, tokens in zip(named, wanted, strict=True):
+            row[: len(tokens)] = tokens
+        step = self._score(named)
+        assert step.named_scores is not None
+        is_forced = step.scores[:, 1:2] == -np.inf
+        scores = np.hstack([step.scores, np.where(is_forced, -np.inf, step.named_scores)])
+        rows = zip(
+            np.hstack([step.tokens, named]).tolist(), (self._sums[:, None] + scores).tolist(), strict=True
+        )
+        return [{token: total for token, total in zip(*row, strict=True) if total > -np.inf} for row in rows]
+
+    def _extend(self, index: int, options: dict[int, dict[int, float]]) -> Iterator[_Candidate]:
+        """Finish those of a sentence's candidates that end, and give the others that its guide allows."""
+        guide, ends = self._guides[self._sentences[index].key], self._settings.end_tokens
+        length, past = self._lengths[index], self._pasts[index]
+        totals = sorted(total for row in options.values() for total in row.values())
+        likely = min(totals[-self._candidates :], default=0)
+        for row, sums in options.items():
+            standing, tokens = self._standings[row], self._history[row, past + 1 : past + length].tolist()
+            # A sentence that is over stays so: what it lacks must enter earlier, not in a made-up sequel.
+            is_over = next(iter(sums), None) in ends
+            for rank, (token, total) in enumerate(sums.items()):
+                if token not in standing.wanted and rank and (is_over or (rank > 1 and total < likely)):
+                    continue
+                if length >= self._limits[index] or (token in ends and standing.complete):
+                    self._finish(index, row, token, total)
+                elif token not in ends and (after := guide([*tokens, token])):
+                    yield _Candidate(total, row, token, after)
+
+    def _is_beaten(self, index: int, best_live_sum: float) -> bool:
+        finished, length = self._sentences[index].finished, int(self._lengths[index]) + _GRACE
+        return bool(finished) and best_live_sum / length**self._settings.length_penalty <= finished[0].score
+
+
+def _spread(candidates: list[_Candidate], beams: int) -> list[_Candidate]:
+    """The one that is furthest on, and those that the fewest others beat in both likelihood and progress."""
+    candidates.sort(key=lambda candidate: -candidate.total)
+    progress = [candidate.standing.progress for candidate in candidates]
+    beaten = [sum(other >= own for other in progress[:rank]) for rank, own in enumerate(progress)]
+    if candidates:
+        beaten[progress.index(max(progress))] = -1
+    return [candidates[rank] for rank in sorted(sorted(range(len(beaten)), key=beaten.__getitem__)[:beams])]

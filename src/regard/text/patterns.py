@@ -1,0 +1,155 @@
+"""Finding the stretches of a text that no translation may change.
+
+Every repetition is bounded or starts only at the edge of its run, so the search is linear.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Literal, NamedTuple
+
+from regard.text.languages import conventions_of
+
+Kind = Literal[
+    "value",  # stands for a word, as a variable does
+    "address",  # likewise, but nothing may be hyphenated to it
+    "code",  # looks like code, though a glossary may know better
+    "literal",  # the model can read it, and should copy it
+    "name",  # likewise, but it may take a genitive s
+    "symbol",  # needs no place in the grammar
+    "tag",  # may have a partner, with words in between
+    "break",  # nothing may move across it
+]
+
+
+class Stretch(NamedTuple):
+    start: int
+    end: int
+    kind: Kind
+
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
+_CONVERSION = (
+    r"[-+#0']{0,4}(?:\d{1,3}|\*(?:\d\$)?)?(?:\.(?:\d{1,3}|\*(?:\d\$)?))?(?:hh|ll|[hlLqjzt])?[A-Za-z@]"
+)
+_BRACED = r"\{(?:[^{}\n]|\{[^{}\n]{0,200}+\}){0,200}+\}"
+_ATTRIBUTES = (
+    r"""(?:\s+[\w:@.-]{1,64}(?:\s?=\s?(?:"[^"]{0,2000}+"|'[^']{0,2000}+'|[^\s"'<>]{1,2000}+))?){0,32}+"""
+)
+_BLOCKS = "br|hr|p|div|li|ul|ol|dl|dt|dd|table|tr|td|th|h[1-6]|blockquote|pre|qt|html|body"
+# Brackets belong to a URL in pairs, and closing punctuation does not.
+_IN_URL = r"""[^\s<>"“”„«»`()\[\]\ufffc\u3000-\u303f\uff00-\uffef]"""
+_URL_TAIL = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}+\)|\[{_IN_URL}{{0,200}}+\])*(?<![.,;:!?'’*…])"
+_STEP = r"[\w.~@%+*${}-]{0,255}[\w~*}]"
+_EMOJI = "\u2190-\u21ff\u2300-\u23ff\u25a0-\u27bf\u2900-\u297f\u2b00-\u2bff\U0001f000-\U0001faff"
+_PRIVATE = "\ue000-\uf8ff\U000f0000-\U0010ffff"
+_CLOCK = r"(?<![\w:.,])\d{1,2}:[0-5]\d(?::[0-5]\d(?:[.,]\d{1,6})?)?(?![\d:]\d|\d)"
+
+# Placeholders that take their values in turn, and so must keep their order. So must a tag without a partner.
+_IN_TURN = re.compile(rf"%{_CONVERSION}|(?<!\{{)\{{(?:[:!][^{{}}]*)?\}}|</?\w")
+_CHOICE = re.compile(
+    r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,(?:\s*offset:\s*\d+)?\s*=?[\w-]+\s*\{"
+)
+_IN_CHOICE = re.compile(rf"{_CHOICE.pattern}|\}}\s*=?[\w-]+\s*\{{|\}}\s*\}}|{_BRACED}|#")
+
+
+def _table() -> list[tuple[Kind, str]]:
+    """Where two start at one place, the earlier row wins."""
+    starters = "|".join(sorted(conventions_of("en").starters))
+    return [
+        # Jinja, Liquid, Handlebars and ERB: first their statements, then their expressions.
+        ("break", r"\{%.{0,500}?%\}|\{#.{0,500}?#\}|\{\{~?\s?(?:[#/^!]|else\b).{0,500}?\}\}"),
+        ("break", rf"<%(?![=-]).{{0,500}}?%>|<!--.{{0,2000}}?-->|(?i:</?(?:{_BLOCKS}){_ATTRIBUTES}\s*/?>)"),
+        ("value", r"\{\{.{0,500}?\}\}\}?|<%[=-].{0,500}?%>|<\?.{0,500}?\?>|\[\[[^\[\]\n]{1,200}\]\]"),
+        # reStructuredText, Markdown, and GNU's way to quote.
+        ("value", r"(?::[\w.+-]{1,32}){1,3}:`[^`\n]{1,500}`|``[^\n]{1,500}?``|`[^`'\s]{1,200}'(?![^`\s]*`)"),
+        ("value", r"`[^`\n]{1,500}`_{0,2}|(?<![\w|])\|\w[\w-]{0,63}\|(?![\w|])"),
+        ("address", r"<(?:[a-z][a-z+]{1,15}://|[\w.+-]{1,64}@)[^\s<>]{1,2000}>"),
+        ("value", r"<(code|kbd|samp|tt|var)>[^<>\n]{0,500}</(?:code|kbd|samp|tt|var)>"),
+        ("tag", rf"</?(?:[A-Za-z][\w:.-]{{0,63}}|\d{{1,2}}){_ATTRIBUTES}\s*/?>"),
+        ("tag", r"\[(?=[^\[\]\n]{1,500}\]\([^\s()]{1,2000}\))|\]\([^\s()]{1,2000}\)"),
+        ("tag", r"(?<![\w*])\*\*(?=[^\s*])|(?<=[^\s*])\*\*(?![\w*])"),
+        ("symbol", r"&(?:nbsp|thinsp|e[mn]sp);|(?:\\[nrt])+"),
+        ("value", r"&(?:[A-Za-z][\w.-]{1,31}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"),
+        (
+            "address",
+            rf"(?<![A-Za-z0-9])(?:[a-zA-Z][a-zA-Z0-9+]{{1,15}}://|www\.|mailto:){_IN_URL}{_URL_TAIL}",
+        ),
+        ("address", r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"),
+        ("address", rf"(?<![\w.-])(?:[a-z0-9-]{{1,63}}\.){{1,8}}[a-z]{{2,12}}(?::\d{{2,5}})?/{_URL_TAIL}"),
+        ("address", rf"(?<![\w\\])(?:[A-Za-z]:|%{_NAME}%|\\|\.\.?)(?:\\{_STEP}){{1,64}}\\?"),
+        ("address", rf"(?<![\w/.)\]%>}}])(?:~|\.\.?|\${_NAME})?(?:/{_STEP}){{1,64}}/?"),
+        (
+            "address",
+            r"(?<![\w/.-])(?:[\w.-]{1,64}/){1,32}(?:[\w.-]{0,64}\.[a-z]\w{0,7}\b|(?<=\w\w/)(?!\s?\w))",
+        ),
+        # Windows and Chrome; Apple; Ruby; printf, with Python's names; Qt. "50%off" holds none.
+        ("value", rf"%[A-Za-z_]\w{{2,63}}%(?![\w(])|\${_NAME}\$|%#@\w{{1,64}}@|%<{_NAME}>(?:{_CONVERSION})?"),
+        ("value", rf"%%|%(?:\d{{1,2}}\$|\([^()\n]{{1,64}}\)){_CONVERSION}|%L?\d{{1,2}}(?![\d.$]?[a-z\d])"),
+        ("value", rf"(?:(?<!\d)|(?=%.\b))%{_CONVERSION}|%L?\d{{1,2}}"),
+        # Shells, JavaScript, Ruby and Swift; then Python, .NET, ICU and Fluent; i18next, Laravel and the like.
+        ("value", rf"[$#%@]{_BRACED}|(?:\$t?|\\)\((?:[^()\n]|\([^()\n]{{0,200}}\)){{1,200}}+\)"),
+        ("value", rf"(?=\{{\s?[$#@-]?[\w.\[\]-]{{0,64}}\s?[:!,|=(}}]){_BRACED}"),
+        ("value", rf"(?<![A-Z])\${_NAME}|(?<![\w:)]):[a-z_][a-z0-9_+-]{{1,63}}(?<!-):?"),
+        ("literal", r"\$\d(?![\w]|[.,]\d|\s?(?:[mb]|tr)illion)"),
+        ("value", rf"{_CLOCK}\s?(?:[AaPp][Mm]\b|[ap]\.m\b(?:\.(?!\s*$|\s+(?:{starters})\b))?)"),
+        ("literal", _CLOCK),
+        # Handles, tags and options; calls, and names with dots or underscores; hashes, versions and humps.
+        (
+            "code",
+            r"(?<![\w&#@])[@#][^\W\d]\w{1,63}|(?<![\w-])(?:--[a-z][a-z0-9]*+(?:-[a-z0-9]+)*+(?:=[\w/]+)?)",
+        ),
+        ("code", r"(?<![^\s(\[\"'])-[A-Za-z](?![\w-])|(?<![^\s(\"'])\*?\.[a-z][a-z0-9]{1,15}\b"),
+        ("code", rf"(?<![\w.])(?:{_NAME}(?:\.|::|->)){{0,8}}{_NAME}\(\)|(?<!\w){_NAME}(?:::{_NAME}){{1,8}}"),
+        ("code", r"(?<![\w.-])(?=[\w-]{0,63}[A-Za-z])[A-Za-z0-9_-]{2,64}(?:\.[a-z_][A-Za-z0-9_]{1,63}){1,8}"),
+        ("code", r"(?<!\w)(?:[A-Za-z0-9]++(?:_++[A-Za-z0-9]++)++_*|__[A-Za-z0-9]++__)"),
+        (
+            "code",
+            r"\b0x[0-9A-Fa-f]{1,64}\b|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\bv\d+(?:\.\d+){1,3}\b",
+        ),
+        ("code", r"\b(?=[a-f]{0,63}\d)(?=\d{0,63}[a-f])[0-9a-f]{7,64}\b"),
+        ("name", r"\b[A-Z]?[a-z]++(?:[A-Z][a-z]++)++\d*\b"),
+        (
+            "symbol",
+            rf"(?:[{_EMOJI}]|[#*0-9]\ufe0f?\u20e3|.\ufe0f)[{_EMOJI}\ufe0f\u200d\U000e0020-\U000e007f]*",
+        ),
+        ("symbol", rf"[{_PRIVATE}\ufffd]+|(?<!\S)[:;]-?[()DP](?![^\s.,!?])"),
+    ]
+
+
+@cache
+def _compiled() -> tuple[re.Pattern[str], dict[str | None, Kind]]:
+    rows = {f"row{number}": row for number, row in enumerate(_table())}
+    pattern = "|".join(f"(?P<{name}>{expression})" for name, (_, expression) in rows.items())
+    # Most places are a space or the inside of a word, where one test spares trying every row.
+    start = r"(?! )(?:(?<![A-Za-z])|(?![A-Za-z]))"
+    return re.compile(f"{start}(?:{pattern})"), {name: kind for name, (kind, _) in rows.items()}
+
+
+def find_stretches(text: str) -> Iterator[Stretch]:
+    """In order. They do not overlap."""
+    position = 0
+    for syntax in _choices(text):
+        yield from _find_between(text, position, syntax.start)
+        yield syntax
+        position = syntax.end
+    yield from _find_between(text, position, len(text))
+
+
+def comes_in_turn(placeholder: str) -> bool:
+    return _IN_TURN.search(placeholder) is not None
+
+
+def _find_between(text: str, start: int, end: int) -> Iterator[Stretch]:
+    pattern, kinds = _compiled()
+    return (Stretch(*match.span(), kinds[match.lastgroup]) for match in pattern.finditer(text, start, end))
+
+
+def _choices(text: str) -> Iterator[Stretch]:
+    """The syntax of ICU's plural and select, whose branches are text."""
+    position = depth = 0
+    while match := (_IN_CHOICE if depth else _CHOICE).search(text, position):
+        position = match.end()
+        opens, between = _CHOICE.fullmatch(match[0]), match[0].startswith("}")
+        depth += bool(opens) - (between and match[0].endswith("}"))
+        yield Stretch(*match.span(), "break" if opens or between else "value")
