@@ -39,12 +39,16 @@ def test_a_short_text_has_the_loss_of_transformers(tiny, generator, family):
 def test_windows_score_every_token_once(tiny, generator, family, context, stride):
     folder, reference = tiny(family)
     ids, losses = torch.tensor(their_ids(folder, TEXT)), {}
-    for first in range(0, len(ids) - 1, stride or 128):
-        window = ids[first : first + (context or 256) + 1]
+    first, opened = 0, family == "llama"
+    while len(losses) < len(ids) - 1:
+        window = ids[first : first + (context or 256) + 1].clone()
+        if opened:
+            window[0] = ids[0]
         scores = torch.nn.functional.cross_entropy(
             reference(window[None, :-1]).logits[0], window[1:], reduction="none"
         )
         losses = dict(enumerate(scores.tolist(), first)) | losses
+        first = min(first + (stride or 128), len(losses) - opened)
     result = generator(family, batch_size=3).perplexity(TEXT, context=context, stride=stride)
     assert result.tokens == len(losses) == len(ids) - 1 > 300
     assert result.loss == pytest.approx(sum(losses.values()) / len(losses), rel=1e-5)

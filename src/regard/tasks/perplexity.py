@@ -65,7 +65,8 @@ class Measure:
         tokens = chain([model.settings.start_token], chain.from_iterable(reader.ids(texts)))
         if self._window:
             at_once = model.running.batch_size or max(1, _TOKENS_AT_ONCE // self._window[0])
-            scored = _by_windows(self._new_decoder(), tokens, *self._window, min(at_once, _TOKENS_AT_ONCE))
+            windows = _windows(tokens, *self._window, opening=model.tokenizer.encode(""))
+            scored = _by_windows(self._new_decoder(), windows, min(at_once, _TOKENS_AT_ONCE))
         else:
             scored = _with_memory(self._new_decoder(), tokens)
         total, count, done = 0.0, 0, 0
@@ -103,6 +104,7 @@ class _Reader:
 
 
 _Scored = Iterator[tuple[list[int], Floats]]  # tokens, and their log-probabilities
+_Windows = Iterator[tuple[list[int], list[int]]]  # old tokens, and new ones
 
 
 def _with_memory(decoder: LanguageDecoder, tokens: Iterator[int]) -> _Scored:
@@ -113,10 +115,7 @@ def _with_memory(decoder: LanguageDecoder, tokens: Iterator[int]) -> _Scored:
         last = targets[-1]
 
 
-def _by_windows(
-    decoder: LanguageDecoder, tokens: Iterator[int], context: int, stride: int, at_once: int
-) -> _Scored:
-    windows = _windows(tokens, context, stride)
+def _by_windows(decoder: LanguageDecoder, windows: _Windows, at_once: int) -> _Scored:
     while batch := list(islice(windows, at_once)):
         # What a window shares with the one before is only read, which spares it the vocabulary projection.
         decoder.join([past[:-1] for past, _ in batch])
@@ -127,9 +126,12 @@ def _by_windows(
         decoder.keep(np.empty(0, np.intp))
 
 
-def _windows(tokens: Iterator[int], context: int, stride: int) -> Iterator[tuple[list[int], list[int]]]:
-    """Each window's old tokens and new ones. The last is scored but not read, so there is one more."""
-    past = [next(tokens)]
+def _windows(tokens: Iterator[int], context: int, stride: int, opening: list[int]) -> _Windows:
+    """A window's last token is scored but not read, so it has one more than the context.
+
+    Models such as Llama 2 were never trained without their `opening`, so it replaces the oldest tokens.
+    """
+    past, opening = [next(tokens)], opening[: context - 1]
     while new := list(islice(tokens, context + 1 - len(past))):
         yield past, new
-        past = (past + new)[stride:]
+        past = opening + ((past + new)[stride + len(opening) :] or new[-1:])
