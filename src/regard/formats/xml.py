@@ -1,12 +1,15 @@
 """XML as a tree that knows where each node lies in the text. Entities are never expanded or fetched."""
 
+import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from regard.errors import RegardError
 from regard.formats.splicing import Edit
+from regard.text.source import Source
 
 MAX_DEPTH = 100
 
@@ -43,6 +46,7 @@ class Element:
     inner_end: int = 0
     end: int = 0
     children: list["Element | Text"] = field(default_factory=list)  # without comments and instructions
+    declarations: dict[str, str] = field(default_factory=dict)  # of namespaces, by prefix without its colon
 
     def elements(self, *names: str) -> list["Element"]:
         """The child elements; given names, only those that have one and share this element's namespace."""
@@ -76,6 +80,20 @@ def declared_encoding(data: bytes) -> str | None:
 def parse(text: str, name: str) -> Element:
     """The root of `text`, which is already decoded: the encoding that it declares is not looked at."""
     return _Builder(text, name).build()
+
+
+def encoded(text: str, source: Source) -> bytes:
+    """In the file's encoding, with references for what that lacks; if it was declared falsely, in UTF-8."""
+    found = _DECLARATION.match(text[:200].encode())
+    declared = found[1].decode() if found else "utf-8"
+    with suppress(LookupError):
+        if codecs.lookup(declared).name in (source.encoding, source.encoding[:-3]) or (
+            source.bom and not found
+        ):
+            return source.bom + text.encode(source.encoding, "xmlcharrefreplace")
+    if found:
+        text = text[: found.start(1)] + "UTF-8" + text[found.end(1) :]
+    return text.encode()
 
 
 def escaped(value: str) -> str:
@@ -112,10 +130,12 @@ class _Builder:
         self._byte = self._offset = 0  # one place, as expat counts and as we do
         self._markup_end = 0
         self._pieces: list[str] = []
+        self._declarations: dict[str, str] = {}
         self._open = [Element("", "", "", {}, 0, 0, 0)]
         self._parser = parser = expat.ParserCreate("utf-8", _SEPARATOR)
         parser.namespace_prefixes = parser.specified_attributes = True
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.StartNamespaceDeclHandler = self._declare
         parser.CharacterDataHandler = self._pieces.append
         parser.CommentHandler = lambda _: self._skip("-->")
         parser.ProcessingInstructionHandler = lambda _, __: self._skip("?>")
@@ -149,8 +169,12 @@ class _Builder:
         namespace, prefix, name = _split(tag)
         written = {"".join(_split(key)[1:]): value for key, value in attributes.items()}
         element = Element(name, namespace, prefix, written, self._parser.CurrentLineNumber, *whole.span())
+        element.declarations, self._declarations = self._declarations, {}
         self._open[-1].children.append(element)
         self._open.append(element)
+
+    def _declare(self, prefix: str | None, namespace: str | None) -> None:
+        self._declarations[prefix or ""] = namespace or ""
 
     def _end(self, _: str) -> None:
         element = self._open[-1]

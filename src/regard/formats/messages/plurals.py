@@ -1,0 +1,92 @@
+"""Language tags, and each language's plural forms for whole numbers below a million, as in Unicode's CLDR."""
+
+import gettext
+import re
+from dataclasses import dataclass
+from functools import cache
+
+_ENDS_IN_1 = "n%10==1 && n%100!=11"
+_ENDS_IN_2_TO_4 = "n%10>=2 && n%10<=4 && (n%100<12 || n%100>14)"
+# The languages, the names of their forms, and gettext's expression that chooses among them. Vietnamese has
+# one form, as in gettext.
+_RULES = (
+    ("id ig ja jv km ko lo ms my th vi yo yue zh", "other", "0"),
+    (
+        "af az bg ca da de el en eo es et eu fi fo fy gl ha hu it ka kk ky lb ml mn mr nb ne nl nn no ps "
+        "pt-pt so sq sv sw ta te tr ur uz xh",
+        "one other",
+        "(n != 1)",
+    ),
+    ("am bn fa fr gu hi hy kn pa pt si zu", "one other", "(n > 1)"),
+    ("is mk", "one other", f"({_ENDS_IN_1} ? 0 : 1)"),
+    ("be ru uk", "one few many", f"({_ENDS_IN_1} ? 0 : {_ENDS_IN_2_TO_4} ? 1 : 2)"),
+    ("bs hr sr", "one few other", f"({_ENDS_IN_1} ? 0 : {_ENDS_IN_2_TO_4} ? 1 : 2)"),
+    ("pl", "one few many", f"(n==1 ? 0 : {_ENDS_IN_2_TO_4} ? 1 : 2)"),
+    ("cs sk", "one few other", "(n==1 ? 0 : n>=2 && n<=4 ? 1 : 2)"),
+    ("ro", "one few other", "(n==1 ? 0 : n==0 || (n%100>0 && n%100<20) ? 1 : 2)"),
+    ("lt", "one few other", f"({_ENDS_IN_1} ? 0 : n%10>=2 && (n%100<10 || n%100>=20) ? 1 : 2)"),
+    ("lv", "zero one other", "(n%10==0 || (n%100>=11 && n%100<=19) ? 0 : n%10==1 ? 1 : 2)"),
+    ("he", "one two other", "(n==1 ? 0 : n==2 ? 1 : 2)"),
+    ("sl", "one two few other", "(n%100==1 ? 0 : n%100==2 ? 1 : n%100==3 || n%100==4 ? 2 : 3)"),
+    ("ga", "one two few many other", "(n==1 ? 0 : n==2 ? 1 : n>=3 && n<=6 ? 2 : n>=7 && n<=10 ? 3 : 4)"),
+    ("cy", "zero one two few many other", "(n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : n==3 ? 3 : n==6 ? 4 : 5)"),
+    (
+        "ar",
+        "zero one two few many other",
+        "(n==0 ? 0 : n==1 ? 1 : n==2 ? 2 : n%100>=3 && n%100<=10 ? 3 : n%100>=11 ? 4 : 5)",
+    ),
+)
+LANGUAGES = {code: (names, rule) for codes, names, rule in _RULES for code in codes.split()}
+MAX_FORMS = 10
+
+_HEADER = re.compile(r"\s*nplurals\s*=\s*(\d{1,3})\s*;\s*plural\s*=([^;]+)")
+
+
+@dataclass(frozen=True)
+class Plurals:
+    header: str  # the value of gettext's Plural-Forms
+    count: int
+    forms: tuple[int, ...]  # the form of each number, as far as it takes for all rules to repeat
+    names: tuple[str, ...] = ()
+
+    @property
+    def singular_is_only_one(self) -> bool:
+        """Not so in French, where it also serves 0, or in Russian, where it serves 21."""
+        return self.forms.count(self.forms[1]) == 1
+
+
+@cache
+def plurals_of(language: str | None) -> Plurals | None:
+    tag = (language or "").lower().replace("_", "-")
+    if not (row := LANGUAGES.get(tag) or LANGUAGES.get(base_of(tag))):
+        return None
+    names = tuple(row[0].split())
+    return parse_plurals(f"nplurals={len(names)}; plural={row[1]};", names)
+
+
+def parse_plurals(header: str, names: tuple[str, ...] = ()) -> Plurals | None:
+    if not (found := _HEADER.match(header)):
+        return None
+    try:
+        forms = tuple(map(gettext.c2py(found[2].strip()), range(200)))
+    except (ValueError, ArithmeticError, SyntaxError):
+        return None
+    count = int(found[1])
+    return (
+        Plurals(header, count, forms, names) if 0 <= min(forms) <= max(forms) < count <= MAX_FORMS else None
+    )
+
+
+def base_of(tag: str) -> str:
+    """The language without its script or region."""
+    return re.split("[-_@.]", tag.strip().lower(), maxsplit=1)[0]
+
+
+def is_other_language(tag: str | None, language: str | None) -> bool:
+    """False if either is unknown."""
+    return bool(tag and language and base_of(tag) != base_of(language))
+
+
+def is_same_language(tag: str | None, language: str | None) -> bool:
+    """False if either is unknown."""
+    return bool(tag and language and base_of(tag) == base_of(language))

@@ -1,0 +1,99 @@
+"""What lies within a <source>, as a message with a stand-in for each inline element."""
+
+import re
+from dataclasses import dataclass, field
+
+from regard.formats import xml
+from regard.formats.messages.phrases import STAND_IN, Kind, Token, stand_in
+from regard.formats.xml import Element, Text
+
+_AROUND_TEXT = ("g", "pc", "mrk")
+_OPENERS = {"bpt": ("rid", "id", "i"), "bx": ("rid", "id"), "sc": ("id",), "sm": ("id",)}
+_CLOSERS = {"ept": ("rid", "id", "i"), "ex": ("rid", "id"), "ec": ("startRef",), "em": ("startRef",)}
+# Angular writes each tag as a placeholder, and tells their roles only by name.
+_ANGULAR = re.compile(r"(START|CLOSE)_(.+?)(?:_\d+)?")
+_INDENT = re.compile(r"(?<![ \t])[ \t]*+\n[ \t]++")
+_STAND_INS = re.compile(f"({STAND_IN.pattern})")
+
+
+@dataclass
+class Inline:
+    text: str  # of the whole file
+    keeps_space: bool
+    codes: dict[str, Token] = field(default_factory=dict)
+
+    def message_of(self, element: Element) -> str:
+        children = element.children
+        partners = _partners(children)
+        parts, index = [], 0
+        while index < len(children):
+            child, partner = children[index], partners.get(index)
+            if isinstance(child, Text):
+                parts.append(child.value if self.keeps_space else _INDENT.sub(" ", child.value))
+            elif _is_protected(child):
+                index = max(index, partner or 0)
+                parts.append(self._code("atom", child.start, children[index].end))
+            elif child.name in _AROUND_TEXT and child.children:
+                # A 1.2 file's segments are marked within one source, and no sentence runs across them.
+                is_wall = any(inner.attributes.get("mtype") == "seg" for inner in child.walk())
+                opening = self._code("wall" if is_wall else "open", child.start, child.inner_start, child)
+                inside = self.message_of(child)
+                parts += [
+                    opening,
+                    inside,
+                    self._code("wall" if is_wall else "close", child.inner_end, child.end, child),
+                ]
+            elif partner is not None:
+                kind: Kind = "open" if partner > index else "close"
+                parts.append(self._code(kind, child.start, child.end, children[min(index, partner)]))
+            else:
+                parts.append(self._code(_kind_alone(child), child.start, child.end))
+            index += 1
+        return "".join(parts)
+
+    def markup_of(self, message: str, line_end: str) -> str:
+        parts = _STAND_INS.split(message)
+        parts[::2] = [xml.escaped(part).replace("\n", line_end) for part in parts[::2]]
+        parts[1::2] = [self.codes[part].text for part in parts[1::2]]
+        return "".join(parts)
+
+    def _code(self, kind: Kind, start: int, end: int, pair: Element | Text | None = None) -> str:
+        key = stand_in(len(self.codes))
+        self.codes[key] = Token(kind, self.text[start:end], str(pair.start) if pair else "")
+        return key
+
+
+def _is_protected(element: Element) -> bool:
+    return element.attributes.get("mtype") == "protected" or element.attributes.get("translate") == "no"
+
+
+def _role(element: Element) -> tuple[str, str]:
+    """Whether it opens or closes a span, and which."""
+    for role, table in (("START", _OPENERS), ("CLOSE", _CLOSERS)):
+        if names := table.get(element.name):
+            return role, next((element.attributes[name] for name in names if name in element.attributes), "")
+    found = _ANGULAR.fullmatch(element.attributes.get("id", "")) if element.name == "x" else None
+    return (found[1], found[2]) if found else ("", "")
+
+
+def _partners(children: list[Element | Text]) -> dict[int, int]:
+    """The places of codes that pair up and nest. XLIFF also lets spans overlap, or end in another segment."""
+    partners: dict[int, int] = {}
+    opened: list[tuple[str, int]] = []
+    for index, child in enumerate(children):
+        role, span = _role(child) if isinstance(child, Element) else ("", "")
+        if role == "START":
+            opened.append((span, index))
+        elif role and opened and opened[-1][0] == span:
+            partners[index] = start = opened.pop()[1]
+            partners[start] = index
+        elif role:
+            opened.clear()  # these must keep their order with it, and so become points too
+    return partners
+
+
+def _kind_alone(element: Element) -> Kind:
+    if element.attributes.get("ctype") == "lb" or element.attributes.get("subType") == "xlf:lb":
+        return "break"
+    is_word = element.name in ("x", "ph", "cp") and not _role(element)[0]
+    return "atom" if is_word and element.attributes.get("canReorder", "yes") == "yes" else "point"

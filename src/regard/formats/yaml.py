@@ -1,0 +1,194 @@
+"""YAML message files, Rails' among them. Aliases are never expanded, and no object is built."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import yaml
+
+from regard.errors import RegardError
+from regard.formats.document import Part, Reading
+from regard.formats.messages.keyed import Layout, part_of
+from regard.formats.messages.plurals import is_same_language, plurals_of
+from regard.formats.messages.tree import Builder, Node, Syntax, Tree
+from regard.formats.splicing import Edit
+from regard.text.source import Source, read_source
+
+_TAGS = "tag:yaml.org,2002:"
+_PROPERTIES = re.compile(r"(?:[&!]\S*+\s*+(?:#.*+\s*+)*+)*+")
+_DASH = re.compile(r"#.*+|(-)(?!\S)")
+_BLOCK = re.compile(r"(?P<header>[|>]\S*+)(?P<comment>[^\r\n]*+)(?:\r\n?|\n)(?P<indent> *+)(?=\S)")
+_NEEDS_ESCAPE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+# What YAML 1.1, YAML 1.2 or Ruby would read as syntax or as another type, at the least.
+_NOT_PLAIN = re.compile(
+    r"^(?:[^\w(\x80-\U0010ffff]|[\d_]\S*$|(?:y|n|yes|no|on|off|true|false|null|)$)|: | #|[: ]$", re.IGNORECASE
+)
+_LOCALE = re.compile(r"[a-z]{2,3}(?:[-_][A-Z0-9]\w{1,3})*")
+_LOCALE_KEY = re.compile(r"""["']?([\w-]+)["']?""")
+_RESOLVER: Any = yaml.resolver.Resolver()
+_SPACE = " \t\r\n"
+
+
+def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
+    tree = _parse(read_source(stream, reading.name))
+    body, layout = tree.root, Layout()
+    locales = _locales(tree)
+    if reading.target and any(is_same_language(locale, reading.source) for locale in locales):
+        body, layout = _under_locale(tree, locales, reading.target)
+    yield part_of(tree, body, Syntax(_parse, _spell, "#"), layout, reading)
+
+
+def _locales(tree: Tree) -> dict[str, Node]:
+    """The top-level keys, if all of them name languages, as in Rails."""
+    members = tree.root.members
+    are_locales = all(
+        _LOCALE.fullmatch(key) and node.kind in ("map", "null") for key, node in members.items()
+    )
+    return members if are_locales and (len(members) == 1 or all(map(plurals_of, members))) else {}
+
+
+def _under_locale(tree: Tree, locales: dict[str, Node], target: str) -> tuple[Node, Layout]:
+    def body_of(earlier: Tree) -> Node:
+        for locale, node in earlier.root.members.items():
+            if is_same_language(locale, target) and (not node.is_blank or len(earlier.root.members) == 1):
+                return node
+        if earlier.root.is_blank:
+            return earlier.root
+        raise RegardError(
+            f"{earlier.source.name}: this file has no messages under `{target}:`; write to another"
+        )
+
+    source, (body, *others) = tree.source, locales.values()
+    if others:
+        raise RegardError(
+            f"{source.name}:{source.line_at(others[0].lead)}: a second language starts here; give each a file"
+        )
+    key = _LOCALE_KEY.search(source.text, body.lead)
+    assert key
+    needs_quotes = key[0] == key[1] and not _is_plain(target, in_block=True)  # Norwegian's "no" is false
+    return body, Layout(
+        body_of=body_of, edits=[Edit(*key.span(1), f'"{target}"' if needs_quotes else target)]
+    )
+
+
+def _parse(source: Source) -> Tree:
+    builder = Builder(source)
+    try:
+        _build(source.text, builder)
+    except yaml.MarkedYAMLError as error:
+        marks = error.problem_mark, error.context_mark
+        # A fault that shows only at the end of the file lies where its quote or bracket opened.
+        offset = next((mark.index for mark in marks if mark and mark.index < len(source.text)), None)
+        place = builder.place(len(source.text.rstrip()) if offset is None else offset)
+        raise RegardError(f"{place}: not valid YAML ({error.problem}); mend it") from None
+    except yaml.reader.ReaderError as error:
+        raise RegardError(
+            f"{builder.place(error.position)}: not valid YAML ({error.reason}); mend it"
+        ) from None
+    return builder.tree()
+
+
+def _build(text: str, builder: Builder) -> None:
+    key: tuple[str, int] | None = None
+    anchors: set[str] = set()
+    reached = 0  # the end of the last thing that is neither space nor comment
+    event: Any
+    for event in yaml.parse(text, yaml.SafeLoader):
+        start, end = event.start_mark.index, event.end_mark.index
+        if isinstance(event, yaml.CollectionEndEvent):
+            reached = reached if builder.parent.is_block else end
+            builder.close(reached)
+        if not isinstance(event, yaml.NodeEvent):
+            continue
+        if not isinstance(event, yaml.AliasEvent):
+            anchors.add(event.anchor or "")
+        elif event.anchor not in anchors:
+            raise RegardError(
+                f"{builder.place(start)}: not valid YAML (*{event.anchor} has no anchor); mend it"
+            )
+        if builder.parent.kind == "map" and key is None:
+            if isinstance(event, yaml.CollectionStartEvent):
+                raise RegardError(f"{builder.place(start)}: a key is a list or map; if it is text, quote it")
+            key, reached = (getattr(event, "value", text[start:end]), start), end
+            continue
+        node = _node_of(event, text, start, end)
+        if key:
+            node.lead = key[1]
+        elif builder.depth and builder.parent.is_block:
+            dashes = _DASH.finditer(text, max(reached, builder.parent.start), start + 1)
+            node.lead = next((dash.start() for dash in dashes if dash[1]), start)
+        builder.add(node, key[0] if key else None)
+        key, reached = None, node.start if node.is_block else node.end
+
+
+def _node_of(event: Any, text: str, start: int, end: int) -> Node:
+    if isinstance(event, yaml.AliasEvent):
+        return Node("other", start, end, start)
+    properties = _PROPERTIES.match(text, start, end if event.anchor or event.tag else start)
+    assert properties
+    node = Node("other", properties.end(), end, start)
+    if isinstance(event, yaml.CollectionStartEvent):
+        node.kind = "map" if isinstance(event, yaml.MappingStartEvent) else "list"
+        node.is_block = not event.flow_style
+        return node
+    node.end = node.start + len(text[node.start : end].rstrip(_SPACE))
+    tag = event.tag or _RESOLVER.resolve(yaml.ScalarNode, event.value, event.implicit)
+    if tag in ("!", f"{_TAGS}str"):
+        node.kind, node.text = "string", event.value
+    elif tag == f"{_TAGS}null":
+        node.kind = "null"
+    return node
+
+
+def _spell(source: Source, node: Node, value: str) -> str:
+    """In the string's own style if that can hold the value, and otherwise in double quotes."""
+    old = source.text[node.start : node.end]
+    is_writable = source.can_encode(value) and not _NEEDS_ESCAPE.search(value.replace("\n", ""))
+    if old.startswith(("|", ">")):
+        if is_writable and (block := _as_block(old, node.text, value, source.line_end)):
+            return block
+        comment = re.match(r"\S+([^\r\n]*)", old)
+        return _double_quoted(value, source) + (comment[1] if comment else "")
+    if is_writable and "\n" not in value:
+        if old.startswith("'"):
+            return "'" + value.replace("'", "''") + "'"
+        if not old.startswith('"') and _is_plain(value, node.in_block):
+            return value
+    return _double_quoted(value, source)
+
+
+def _is_plain(value: str, in_block: bool) -> bool:
+    if _NOT_PLAIN.search(value) or (not in_block and re.search(r"[][{},:?]", value)):
+        return False
+    return bool(_RESOLVER.resolve(yaml.ScalarNode, value, (True, False)) == f"{_TAGS}str")
+
+
+def _as_block(old: str, old_value: str, value: str, line_end: str) -> str | None:
+    """The header and the lines after the text are kept, so the value must begin and end as before."""
+    head, body = _BLOCK.match(old), value.rstrip(_SPACE)
+    same_end = value[len(body) :] == old_value[len(old_value.rstrip(_SPACE)) :]
+    if not head or not body or not same_end or value[0] in _SPACE or old_value[0] in _SPACE:
+        return None
+    lines = body.split("\n")
+    if old.startswith(">"):
+        if re.search(r"\n | \n|  ", body):
+            return None
+        old_lines = old[head.start("indent") :].splitlines()
+        width = max(40, max(map(len, old_lines)) - len(head["indent"])) if old_lines[1:] else len(body)
+        wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+        # Folding makes a space of one line end, and drops the first of several.
+        lines = [part for line in lines for part in (*wrapper.wrap(line), "")][:-1]
+    return old[: head.start("indent")] + line_end.join(
+        head["indent"] + line if line else "" for line in lines
+    )
+
+
+def _double_quoted(value: str, source: Source) -> str:
+    def escaped(found: re.Match[str]) -> str:
+        if source.can_encode(found[0]) and not _NEEDS_ESCAPE.match(found[0]):
+            return found[0]
+        return f"\\u{ord(found[0]):04x}" if found[0] <= "\uffff" else f"\\U{ord(found[0]):08x}"
+
+    return re.sub("[^ -~]", escaped, json.dumps(value, ensure_ascii=False))

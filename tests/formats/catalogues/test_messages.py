@@ -1,0 +1,188 @@
+import json
+import random
+
+import babel
+import pyicumessageformat
+import pytest
+from fake_translators import hostile, identity, segments_of, translated
+from formats.catalogues.messaging import saying, upper
+
+from regard.formats.json import read
+from regard.formats.messages.plurals import LANGUAGES, plurals_of
+from regard.formats.messages.prose import is_prose
+from regard.text.content import Mark
+
+
+def file_of(message):
+    return json.dumps({"m": message}).encode()
+
+
+def through(message, translator=upper, **reading):
+    return json.loads(translated(read, file_of(message), translator, **reading).data)["m"]
+
+
+def seen(message):
+    """What the translator gets, with each mark as a sign for its kind."""
+    signs = {"open": "[", "close": "]", "atom": "@", "point": "^"}
+    return [
+        "".join(signs[item.kind] if isinstance(item, Mark) else item for item in segment.content)
+        for segment in segments_of(read, file_of(message))
+    ]
+
+
+def formatted(message, values, language="en"):
+    """What a user of the program sees, by an outside parser and Babel's plural rules."""
+
+    def text(nodes):
+        return "".join(node if isinstance(node, str) else argument(node) for node in nodes)
+
+    def argument(node):
+        value, options = values[node["name"]], node.get("options")
+        if not options:
+            return str(value - offsets[-1] if node.get("hash") else value)
+        if node["type"] == "select":
+            return text(options.get(value, options["other"]))
+        offsets.append(node["offset"])
+        form = babel.Locale(language).plural_form(value - node["offset"])
+        result = text(next(options[name] for name in (f"={value}", form, "other") if name in options))
+        offsets.pop()
+        return result
+
+    offsets = []
+    return text(pyicumessageformat.Parser().parse(message))
+
+
+@pytest.mark.parametrize(
+    ("message", "segments"),
+    [
+        ('Please <b>turn</b> the <a href="/x?a>b"><0>red</0> lamp</a>.', ["Please [turn] the [[red] lamp]."]),
+        ("Run <code>make <b>all</b></code> on <file> <img src='a'>.", ["Run @ on @ @."]),
+        ("<p>One thing</p><ul><li>Another</li></ul>", ["One thing", "Another"]),
+        ("Hold it,\n  and let go.\nDone<br></br>Next", ["Hold it, ^and let go.", "Done", "Next"]),
+        ("<b>First.\n\nSecond</b>", ["[First. ^Second]"]),
+        ("<b>a <i>b</b> c</i>", ["[a @b] c^"]),
+        ("no cars | one car | {{ n | round }} cars", ["no cars", "one car", "{{ n | round }} cars"]),
+        ("See <https://example.org/> if a < b", ["See <https://example.org/> if a < b"]),
+        ("  42 \n", []),
+    ],
+)  # fmt: skip
+def test_tags_become_marks_and_lines_become_sentences(message, segments):
+    assert seen(message) == segments
+    assert through(message).lower() == message.lower()
+
+
+def test_a_model_cannot_add_a_tag_or_quote_a_placeholder():
+    assert through("<b>Hi</b> you", lambda content: (*content, " <script>")) == "<b>Hi</b> you &lt;script>"
+    assert through("the {name}", saying("l'{name}")) == "l’{name}"
+
+
+def test_each_branch_is_a_whole_sentence():
+    message = "You have {n, plural, =0 {no items} one {# item} other {# items}} in {place}."
+    assert seen(message) == ["You have no items in @.", "You have @ item in @.", "You have @ items in @."]
+    assert through(message, identity, target="de") == message
+
+
+CHOICES = [
+    "You have {n, plural, one {# item} other {# items}} at gate #4 of the Smiths'",
+    "{n, plural, one {# cat and {m, plural, one {# dog} other {# dogs}}} other {# cats of {name}}} ran",
+    "{g, select, f {She} other {They}} took {n, plural, offset:1 =0 {none} one {one} other {# more}}.",
+    "{n, plural, offset:1 one {# friend} other {# friends {g, select, f {of hers} other {of theirs}} came}}",
+    "It''s '{'quoted'}' for {n, plural,\n  one {<b>#</b> day, no. '#'1}\n  other {# days}\n}",
+    " and ".join(["{n, plural, one {a cat} other {# cats}}"] * 9),
+]
+VALUES = [{"n": n, "m": m, "g": g, "name": "7"} for n in (0, 1, 2, 5) for m in (1, 3) for g in "fx"]
+
+
+@pytest.mark.parametrize("message", CHOICES)
+def test_a_rearranged_message_says_the_same(message):
+    result = through(message)
+    assert result != message
+    for values in VALUES:
+        expected = formatted(message, values).upper().replace("<B>", "<b>").replace("</B>", "</b>")
+        assert formatted(result, values).replace("’", "'") == expected
+
+
+@pytest.mark.parametrize("message", CHOICES)
+def test_no_translation_changes_the_arguments_of_a_message(message):
+    def numbers(text, values):
+        return sorted(character for character in formatted(text, values) if character in "89")
+
+    values = {"n": 9, "m": 8, "g": "f", "name": "88"}
+    for seed in range(25):
+        result = through(message, hostile(seed, [*"{}#'|<", "''", "{name}", "'{", "}'"]))
+        assert numbers(result, values) == numbers(message, values), result
+
+
+def test_the_plural_forms_of_the_target_are_added():
+    message = "{n, plural, one {One file} other {# files}}"
+    written = translated(read, file_of(message), upper, target="ru")
+    result = json.loads(written.data)["m"]
+    assert list(pyicumessageformat.Parser().parse(result)[0]["options"]) == [
+        "=1",
+        "one",
+        "few",
+        "many",
+        "other",
+    ]
+    assert [formatted(result, {"n": n}, "ru") for n in (1, 3, 21)] == ["ONE FILE", "3 FILES", "21 FILES"]
+    assert "check their endings" in written.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("message", "warning"),
+    [
+        ("{n, plural, one {a cat} other {cats}", "left untranslated, as its plural is not valid ICU"),
+        ("{g, select, other {" * 11 + "deep" + "}}" * 11, "nested more than 10 deep"),
+        ("<b>" * 101 + "deep", "nested more than 100 deep"),
+        ("Your {n, selectordinal, one {#st} other {#th}} year", "check its selectordinal"),
+        (CHOICES[-1], "translated apart"),
+    ],
+)
+def test_what_cannot_be_done_well_is_warned_of(message, warning):
+    (text,) = translated(read, file_of(message), upper).warnings
+    assert text.startswith("test:1: 'm': ")
+    assert warning in text
+
+
+@pytest.mark.parametrize("language", sorted(LANGUAGES.keys() - {"vi"}))  # there, CLDR's versions differ
+def test_plural_rules_are_those_of_cldr(language):
+    plurals, locale = plurals_of(language), babel.Locale.parse(language, sep="-")
+    assert [plurals.names[form] for form in plurals.forms] == [locale.plural_form(n) for n in range(200)]
+
+
+def test_values_for_programs_are_told_from_prose():
+    for_programs = (
+        "#1a2b3c|rgba(0, 0, 0, 0.5)|https://example.org/a|mailto:a@b.c|a@example.org|/var/log|./a|C:\\Temp|"
+        "img/logo.svg|app.title.main|user_id|fontSize|en-US|12px|v1.2.0-rc1|image/png|%b %d, %Y|YYYY-MM-DD|"
+        "dd.MM.yyyy HH:mm|:year|@:common.ok|true|123e4567-e89b-12d3-a456-426614174000"
+    )
+    prose = (
+        "Save|red|Loading...|On/Off|and/or|e-mail|Sign-in|Note:|30-day|No.|e.g.|%d files|保存|faded|Yes|add"
+    )
+    assert [text for text in for_programs.split("|") if is_prose(text, "label")] == []
+    assert [text for text in prose.split("|") if not is_prose(text, "label")] == []
+    assert [is_prose(text, "icon") for text in ("arrow-left", "icon", "Icon")] == [False, True, True]
+
+
+def test_random_text_is_never_damaged_by_being_read():
+    rng = random.Random(0)
+    bits = [
+        "{",
+        "}",
+        "'",
+        "#",
+        "<b>",
+        "</b>",
+        "<br>",
+        "\n",
+        " ",
+        "word",
+        "{n, plural, ",
+        "other {",
+        "{a}",
+        " | ",
+    ]
+    for _ in range(1500):
+        message = "x " + "".join(rng.choices(bits, k=rng.randint(1, 14)))
+        assert through(message, identity) == message
+        assert through(message).lower().count("word") >= message.count("word")
