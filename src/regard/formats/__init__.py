@@ -24,16 +24,25 @@ class Kind(NamedTuple):
 FORMATS: Mapping[str, Kind] = {
     "text": Kind("plain", ".txt .text"),
     "lines": Kind("lines", ".txt .text"),
+    "markdown": Kind("markdown", ".md .markdown"),
+    "html": Kind("html", ".html .htm .xhtml"),
+    "docx": Kind("docx", ".docx .docm .dotx", binary=True),
+    "srt": Kind("subtitles.srt", ".srt"),
+    "vtt": Kind("subtitles.vtt", ".vtt"),
+    "po": Kind("po", ".po .pot", keyed=True),
+    "xliff": Kind("xliff", ".xlf .xliff", keyed=True),
+    "json": Kind("json", ".json .jsonc .arb", keyed=True),
+    "yaml": Kind("yaml", ".yaml .yml", keyed=True),
 }
 
 # Read as plain text, these would have their markup, keys or timings translated too.
 _UNSUPPORTED = {
-    "subtitles": ".srt .vtt .ass .ssa .sbv .ttml",
-    "message catalogues": ".po .pot .xlf .xliff .tmx .properties .strings .resx .arb",
-    "markup": ".md .markdown .mdx .rst .adoc .tex .html .htm .xhtml .xml .svg",
-    "structured data": ".json .jsonl .ipynb .yaml .yml .toml .ini .csv .tsv",
+    "subtitles": ".ass .ssa .sbv .ttml",
+    "message catalogues": ".tmx .properties .strings .resx",
+    "markup": ".mdx .rst .adoc .tex .xml .svg",
+    "structured data": ".jsonl .ipynb .toml .ini .csv .tsv",
 }
-_NOT_TEXT = ".docx .doc .odt .rtf .pdf .epub .pptx .xlsx"
+_NOT_TEXT = ".doc .odt .rtf .pdf .epub .pptx .xlsx"
 
 
 def load_format(name: str) -> Format:

@@ -1,0 +1,155 @@
+"""Writing words and marks so that a reader of Markdown sees those words and those marks, and no others."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from markdown_it.utils import EnvType
+
+from regard.formats.markdown.spans import EMPHASIS, spans_in
+from regard.formats.markup.pieces import Piece
+from regard.formats.markup.rewriting import Item
+from regard.formats.markup.spacing import SOFT_SPACE, SPACES, Wrapping
+from regard.text.source import Source
+
+HARD_BREAK = "hard break"
+
+_SPECIAL = re.compile(
+    r"""
+      [\\`*\[\]|~$] | (?<![^\W_])_ | _(?![^\W_]) | <(?![ ]) | &(?=\#|\w++;)
+    | [!^](?=\[) | \{(?=[{%#:.]|[\w-]++=) | (?<=\])[(:]
+    | (?<=\n)[#>+=:!?-] | \#(?=[ ]*+\n)
+    """,
+    re.VERBOSE,
+)
+_NUMBER = re.compile(r"\n\d{1,9}(?=[.)](?:\s|$))")
+_IN_TITLE = re.compile(r"""[\\"'()|]|&(?=#|\w++;)|\{(?=[{%#]|$)""")
+# Not every reader takes a backslash before these. Before a bar, an escaped backslash would escape that.
+_REFERENCES = {"<": "&lt;", "&": "&amp;"}
+_STARTS_LINE = re.compile(r"[\r\n][ \t>]*+\Z")
+_MARGIN_END = re.compile(r"[|#\[] *\Z")
+# After an address, all else would be taken for part of it.
+_ENDS_ADDRESS = re.compile(r"""[?!.,:;*_~'")]*+(?:[\s\0<\]]|\Z)""")
+_TAGS = {"*": "em", "**": "strong", "~~": "del"}
+
+
+class Writer:
+    def __init__(self, source: Source, text: str, env: EnvType, pieces: Sequence[Piece]) -> None:
+        self._env = env
+        self._wrapping = Wrapping.of(source, pieces)
+        start = pieces[0].start
+        self._starts_line = not _MARGIN_END.search(text, max(0, start - 80), start)
+
+    def spell(self, items: list[Item]) -> str:
+        """Whether a delimiter counts depends on its neighbours, so we read back each way of writing them."""
+        items = _spaced(items)
+        wanted = [(piece.kind, piece.tag) for _, piece in items if piece and piece.tag in _TAGS]
+        for delimiter in (_as_written, _as_asterisks):
+            text = self._joined(items, delimiter)
+            spans = spans_in(text, 0, len(text), self._env) if wanted else []
+            if wanted == [(span.kind, EMPHASIS[span.tag]) for span in spans if span.tag]:
+                return text
+        return self._joined(items, _as_tag)
+
+    def _joined(self, items: list[Item], delimiter: Callable[[str, Piece], str]) -> str:
+        parts = [delimiter(text, piece) if piece and piece.tag in _TAGS else text for text, piece in items]
+        dollars = sum(part.count("$") for part in parts)
+        before = "\n" if self._starts_line else " "
+        for index, (text, piece) in enumerate(items):
+            after = parts[index + 1][0] if index + 1 < len(parts) else "\n"
+            if not piece:
+                parts[index] = _escaped(before, text, after, dollars > 1)
+            elif piece.tag == HARD_BREAK and not _is_between_words(items, index):
+                parts[index] = "<br>"
+            elif piece.tag == "code" and before == "`":
+                parts[index] = f" {text}"
+            if parts[index]:
+                before = "\n" if _STARTS_LINE.search(parts[index]) else parts[index][-1]
+        for index, (text, piece) in enumerate(items):
+            if piece and piece.tag in ("url", "word"):
+                before = parts[index - 1][-1:] if index else ""
+                parts[index] = _set_apart(before, text, "".join(parts[index + 1 : index + 6]), piece.tag)
+        return self._wrapping.fill("".join(parts))
+
+
+def spell_title(quote: str, items: list[Item]) -> str:
+    needless = {'"': "'()", "'": '"()', "(": "\"'"}[quote]
+
+    def escape(found: re.Match[str]) -> str:
+        # Some readers look for the closing quote without minding an escaped backslash before it.
+        return (
+            found[0] if found[0] in needless else {"\\": "&#92;", "&": "&amp;"}.get(found[0], f"\\{found[0]}")
+        )
+
+    return "".join(text if piece else _IN_TITLE.sub(escape, SPACES.sub(" ", text)) for text, piece in items)
+
+
+def _spaced(items: list[Item]) -> list[Item]:
+    """With single spaces, and those outside the pairs that they touch, since "* a*" is no emphasis."""
+    result: list[Item] = []
+    opens: list[Item] = []
+    space = False
+    for item in items:
+        text = item.text if item.piece else SPACES.sub(" ", item.text)
+        kind = item.piece.kind if item.piece else ""
+        space = space or (not kind and text.startswith(" "))
+        if kind == "open" or (opens and kind == "tail"):
+            opens.append(item)
+        elif kind in ("close", "tail") and not opens:
+            result.append(item)
+        elif kind or text.strip(" "):
+            if space and result and not _is_blank(result[-1]) and not (_is_blank(item) and not opens):
+                result.append(Item(" "))
+            result += *opens, item if kind else Item(text.strip(" "))
+            opens, space = [], not kind and text.endswith(" ")
+    merged: list[Item] = []
+    for item in (*result, *opens):
+        if merged and not item.piece and not merged[-1].piece:
+            item = Item(merged.pop().text + item.text)
+        merged.append(item)
+    return merged
+
+
+def _is_blank(item: Item) -> bool:
+    return item.piece is not None and (item.piece.kind == "space" or item.piece.tag == HARD_BREAK)
+
+
+def _is_between_words(items: list[Item], index: int) -> bool:
+    """Whether a line may end here, with no blank line before it and no lone tag to start a block."""
+    if not 0 < index < len(items) - 1 or _STARTS_LINE.search(items[index - 1].text):
+        return False
+    return index > 1 or not (items[0].piece and items[0].text.startswith("<"))
+
+
+def _escaped(before: str, text: str, after: str, has_dollars: bool) -> str:
+    context = before + text + after
+    places = {found.start() for found in _SPECIAL.finditer(context)}
+    if number := _NUMBER.match(context):
+        places.add(number.end())
+    parts = [SOFT_SPACE if character == " " else character for character in text]
+    for place in places - {0, len(context) - 1}:
+        character = context[place]
+        if character == "\\" and place == len(text):
+            parts[place - 1] = "&#92;"
+        elif character != "$" or has_dollars:
+            parts[place - 1] = _REFERENCES.get(character, f"\\{character}")
+    return "".join(parts)
+
+
+def _set_apart(before: str, text: str, after: str, tag: str) -> str:
+    """Addresses, formulas and emoji are known only as words of their own."""
+    runs_on = after[:1].isalnum() if tag == "word" else not _ENDS_ADDRESS.match(after)
+    if tag == "url" and "://" in text and (runs_on or before.isalnum()):
+        return f"<{text}>"
+    return " " * before.isalnum() + text + " " * runs_on
+
+
+def _as_written(text: str, piece: Piece) -> str:
+    return text
+
+
+def _as_asterisks(text: str, piece: Piece) -> str:
+    return piece.tag
+
+
+def _as_tag(text: str, piece: Piece) -> str:
+    return f"<{'/' * (piece.kind == 'close')}{_TAGS[piece.tag]}>"

@@ -1,0 +1,151 @@
+"""A text whose paragraphs are written again if their words change. One may lie in a mark of another."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+from regard.formats.document import Segment
+from regard.formats.markup.pieces import Node, Piece, stretches
+from regard.formats.splicing import Edit, spliced
+from regard.text.content import Content, Mark, MarkKind, content_of
+
+# Line breaks are markup in these formats, so a translation may bring none of its own.
+_CONTROLS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]+")
+
+
+class Item(NamedTuple):
+    """Either a piece of the source as it is written, or words that are yet to be escaped."""
+
+    text: str
+    piece: Piece | None = None
+
+
+Spelling = Callable[[list[Item]], str]
+
+
+@dataclass(slots=True)
+class _Stretch:
+    """pieces[start:end] of a paragraph, as a segment."""
+
+    start: int
+    end: int
+    offset: int
+    content: Content
+    marks: dict[tuple[MarkKind, int], Sequence[Piece]]
+    margins: tuple[str, str]  # white space that the content goes without
+    translation: Content = ()
+
+
+@dataclass(slots=True)
+class _Paragraph:
+    start: int
+    end: int
+    spell: Spelling
+    pieces: Sequence[Piece] = ()
+    stretches: list[_Stretch] = field(default_factory=list)
+
+
+class Rewriter:
+    def __init__(self, text: str, name: str, line_at: Callable[[int], int]) -> None:
+        self.text = text
+        self._name, self._line_at = name, line_at
+        self._paragraphs: list[_Paragraph] = []
+        self._warnings: dict[tuple[int, str], None] = {}
+
+    def add(self, pieces: Sequence[Piece], spell: Spelling, span: tuple[int, int] | None = None) -> None:
+        """If any of the pieces' words change, what `spell` makes of them takes the place of `span`."""
+        if found := [self._stretch(nodes, pieces) for nodes in stretches(pieces)]:
+            start, end = span or (pieces[0].start, pieces[-1].end)
+            self._paragraphs.append(_Paragraph(start, end, spell, pieces, found))
+
+    def replace(self, start: int, end: int, text: str) -> None:
+        self._paragraphs.append(_Paragraph(start, end, lambda _: text))
+
+    def warn(self, offset: int, message: str) -> None:
+        self._warnings[self._line_at(offset), message] = None
+
+    def warnings(self) -> list[str]:
+        return [f"{self._name}:{line}: {message}" for line, message in sorted(self._warnings)]
+
+    def segments(self) -> list[Segment]:
+        return [Segment(stretch.content, self._line_at(stretch.offset)) for stretch in self._stretches()]
+
+    def write(self, translations: Iterable[Content]) -> str:
+        for stretch, translation in zip(self._stretches(), translations, strict=True):
+            stretch.translation = translation
+            if not any(isinstance(item, Mark) or _CONTROLS.sub("", item).strip() for item in translation):
+                self.warn(stretch.offset, "the translation is empty, so the text is left as it was")
+                stretch.translation = stretch.content
+        self._paragraphs.sort(key=lambda paragraph: (paragraph.start, -paragraph.end))
+        return self._written(0, len(self.text), 0)
+
+    def _stretches(self) -> list[_Stretch]:
+        found = (stretch for paragraph in self._paragraphs for stretch in paragraph.stretches)
+        return sorted(found, key=lambda stretch: stretch.offset)
+
+    def _stretch(self, nodes: Sequence[Node], pieces: Sequence[Piece]) -> _Stretch:
+        marks: dict[tuple[MarkKind, int], Sequence[Piece]] = {}
+        numbers = count()
+
+        def mark(kind: MarkKind, number: int, node: Node) -> Mark:
+            marks[kind, number] = group = pieces[node.start : node.end]
+            return Mark(kind, number, group[0].text or self.text[group[0].start : group[-1].end])
+
+        def flattened(nodes: Sequence[Node]) -> Iterator[str | Mark]:
+            for node in nodes:
+                if node.kind == "pair":
+                    yield mark("open", number := next(numbers), node.inside[0])
+                    yield from flattened(node.inside[1:-1])
+                    yield mark("close", number, node.inside[-1])
+                elif node.kind in ("atom", "point"):
+                    yield mark(node.kind, next(numbers), node)
+                else:
+                    yield node.words
+
+        items = list(content_of(flattened(nodes)))
+        leading = trailing = ""
+        if isinstance(first := items[0], str):
+            items[0], leading = first.lstrip(), first[: len(first) - len(first.lstrip())]
+        if isinstance(last := items[-1], str):
+            items[-1], trailing = last.rstrip(), last[len(last.rstrip()) :]
+        start, end = nodes[0].start, nodes[-1].end
+        return _Stretch(start, end, pieces[start].start, content_of(items), marks, (leading, trailing))
+
+    def _written(self, start: int, end: int, first: int) -> str:
+        """text[start:end], with the changes of the paragraphs in it, from number `first` on."""
+        edits, position = [], start
+        while (first := bisect_left(self._paragraphs, position, first, key=_start_of)) < len(
+            self._paragraphs
+        ):
+            paragraph = self._paragraphs[first]
+            if paragraph.start >= end:
+                break
+            first, position = first + 1, paragraph.end
+            edits.append(Edit(paragraph.start - start, position - start, self._rewritten(paragraph, first)))
+        return spliced(self.text[start:end], edits) if edits else self.text[start:end]
+
+    def _rewritten(self, paragraph: _Paragraph, first: int) -> str:
+        changed = [stretch for stretch in paragraph.stretches if stretch.translation != stretch.content]
+        if paragraph.stretches and not changed:
+            return self._written(paragraph.start, paragraph.end, first)
+        parts: list[Piece | str] = []
+        position = 0
+        for stretch in changed:
+            parts += paragraph.pieces[position : stretch.start]
+            for item in content_of([stretch.margins[0], *stretch.translation, stretch.margins[1]]):
+                parts += [item] if isinstance(item, str) else stretch.marks[item.kind, item.number]
+            position = stretch.end
+        return paragraph.spell([self._item(part, first) for part in (*parts, *paragraph.pieces[position:])])
+
+    def _item(self, part: Piece | str, first: int) -> Item:
+        if isinstance(part, str):
+            return Item(_CONTROLS.sub(" ", part))
+        written = part.instead or self._written(part.start, part.end, first)
+        return Item(part.before + written + part.after, part)
+
+
+def _start_of(paragraph: _Paragraph) -> int:
+    return paragraph.start

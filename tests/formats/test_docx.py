@@ -1,0 +1,276 @@
+import io
+import random
+import re
+import zipfile
+from collections import Counter
+
+import docx
+import pytest
+from docx.opc.constants import RELATIONSHIP_TYPE
+from docx.opc.packuri import PackURI
+from docx.opc.part import Part
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls, qn
+from lxml import etree
+
+from fake_translators import identity, segments_of, translated
+from markup_readers import cyrillic, printed, shouting, with_hostile
+from regard import RegardError
+from regard.formats.docx import package, read
+from regard.text.content import spelled
+
+NAMESPACES = f'{nsdecls("w", "r", "wp", "m")} xmlns:v="urn:schemas-microsoft-com:vml"'
+CHANGE = 'w:id="1" w:author="A"'
+
+
+def run(inside, properties=""):
+    inside = inside if inside.startswith("<") else f'<w:t xml:space="preserve">{inside}</w:t>'
+    return f"<w:r>{properties and f'<w:rPr>{properties}</w:rPr>'}{inside}</w:r>"
+
+
+def field(instruction, result):
+    begin, separate, end = (
+        run(f'<w:fldChar w:fldCharType="{role}"/>') for role in ("begin", "separate", "end")
+    )
+    return f"{begin}{run(f'<w:instrText>{instruction}</w:instrText>')}{separate}{result}{end}"
+
+
+def text_box(inside):
+    box = f"<v:textbox><w:txbxContent><w:p>{inside}</w:p></w:txbxContent></v:textbox>"
+    return run(f"<w:pict><v:shape>{box}</v:shape></w:pict>")
+
+
+def saved(document):
+    document.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def members(data):
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def new_document():
+    document = docx.Document()
+    # The template's styles are large, and slow to save.
+    document.styles.element.clear()
+    for key, relation in list(document.part.rels.items()):
+        if relation.reltype.endswith("stylesWithEffects"):
+            del document.part.rels[key]
+    return document
+
+
+def with_paragraphs(*paragraphs, document=None):
+    document = document or new_document()
+    for inside in paragraphs:
+        document.element.body.sectPr.addprevious(parse_xml(f"<w:p {NAMESPACES}>{inside}</w:p>"))
+    return saved(document)
+
+
+def attach(document, name, relation, text):
+    part = Part(PackURI(f"/word/{name}.xml"), "application/xml", text.encode(), document.part.package)
+    document.part.relate_to(part, relation)
+
+
+def sentences(*paragraphs):
+    return [spelled(segment.content) for segment in segments_of(read, with_paragraphs(*paragraphs))]
+
+
+def paragraphs_of(data):
+    return docx.Document(io.BytesIO(data)).paragraphs
+
+
+def seen(data):
+    """For each paragraph, its markup and the looks of its words; and all the prose."""
+    docx.Document(io.BytesIO(data))
+    structure, prose = [], []
+    for name, member in members(data).items():
+        if not re.fullmatch(r"word/(document|header\d|footer\d|footnotes|comments)\.xml", name):
+            structure.append(member)
+            continue
+        for paragraph in etree.fromstring(member).iter(qn("w:p")):
+            markup, looks, fields = Counter(), set(), []
+            for element in paragraph.iterdescendants():
+                tag = etree.QName(element).localname
+                if tag == "fldChar":
+                    fields.append(element.get(qn("w:fldCharType"))[0])
+                if tag == "t" and next(element.iterancestors(qn("w:p"))) is paragraph:
+                    prose.append(element.text)
+                    styles = element.getparent().xpath("*[local-name()='rPr']/*[local-name()!='lang']")
+                    around = element.getparent().iterancestors()
+                    looks |= {tuple(e.tag for e in (*styles, *around))} if element.text.strip() else set()
+                elif tag not in ("r", "t", "rPr", "b", "i", "lang", "proofErr"):
+                    markup[tag, str(element.attrib), element.text] += 1
+            assert re.fullmatch("(b(bse)*s(bse)*e)*", "".join(fields))
+            structure.append((markup, looks))
+    return structure, " ".join(prose)
+
+
+def generated(seed):
+    rng = random.Random(seed)
+
+    def words():
+        style = rng.choice(["", "", "", "<w:b/>", "<w:i/>", "<w:b/><w:i/>", '<w:lang w:val="en-GB"/>'])
+        return run(rng.choice(["the river ", "Stone ", "turns &amp; runs ", "café, "]), style)
+
+    def inline(depth=0):
+        marks = [
+            '<w:proofErr w:type="spellStart"/>',
+            '<w:bookmarkStart w:id="1" w:name="here"/>',
+            '<w:bookmarkEnd w:id="1"/>',
+            run("<w:tab/>"),
+            run("<w:t>split</w:t><w:br/><w:t>here </w:t>"),
+            run('<w:footnoteReference w:id="2"/>'),
+            field("PAGE", run("4")),
+            f"<w:del {CHANGE}>{run('<w:delText>gone</w:delText>')}</w:del>",
+            "<m:oMath><m:r><m:t>2</m:t></m:r></m:oMath>",
+        ]
+        pairs = [
+            '<w:hyperlink w:anchor="here">{}</w:hyperlink>',
+            f"<w:ins {CHANGE}>{{}}</w:ins>",
+            '<w:sdt><w:sdtPr><w:id w:val="3"/></w:sdtPr><w:sdtContent>{}</w:sdtContent></w:sdt>',
+            field('HYPERLINK "https://example.org"', "{}"),
+            text_box("{}").replace("{}", words() + run("boxed")) + words() + "{}",
+        ]
+        makers = [words] * 4 + [lambda: rng.choice(marks)] * 2 + [lambda: rng.choice(pairs).format(inline(1))]
+        return words() + "".join(rng.choice(makers[: 7 - depth])() for _ in range(rng.randint(1, 7)))
+
+    document = new_document()
+    document.add_table(1, 2).cell(0, 1).text = "In a cell"
+    document.sections[0].header.paragraphs[0].text = "At the top"
+    document.sections[0].footer.paragraphs[0].text = "At the foot"
+    document.comments.add_comment(author="A")._comment_elm.append(
+        parse_xml(f"<w:p {NAMESPACES}>{inline()}</w:p>")
+    )
+    note = f'<w:footnote w:id="2"><w:p>{run("<w:footnoteRef/>")}{inline()}</w:p></w:footnote>'
+    attach(
+        document, "footnotes", RELATIONSHIP_TYPE.FOOTNOTES, f"<w:footnotes {NAMESPACES}>{note}</w:footnotes>"
+    )
+    document.add_paragraph("Centred").alignment = 1
+    return with_paragraphs(*(inline() for _ in range(8)), document=document)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_generated_documents(seed):
+    data = generated(seed)
+    assert translated(read, data, identity, target="de").data == data
+    structure, prose = seen(data)
+    assert not re.search("[A-Za-z]", seen(translated(read, data, cyrillic).data)[1])
+    result, added, removed = with_hostile(read, data, seed)
+    new_structure, new_prose = seen(result)
+    assert new_structure == structure
+    assert printed(new_prose) + removed == printed(prose) + added
+
+
+def test_runs_that_look_the_same_are_one_stretch_of_text():
+    split = [
+        run("The spell"),
+        '<w:proofErr w:type="spellStart"/>',
+        run("<w:lastRenderedPageBreak/><w:t>ing che</w:t>", '<w:lang w:val="en-GB"/><w:noProof/>'),
+        run("cker is ", '<w:rFonts w:hint="eastAsia"/>').replace("<w:r>", '<w:r w:rsidR="00AB">'),
+        *(run("very", "<w:b/>"), run(" "), run("loud", "<w:b/><w:bCs/>"), run(".")),
+    ]
+    assert sentences("".join(split)) == ["The spelling checker is <b>very loud</>."]
+
+
+def test_formatting_and_links_go_around_the_matching_words():
+    underlined = run("red lamp", '<w:u w:val="single"/>')
+    link = f'<w:hyperlink w:anchor="lamp">{underlined}</w:hyperlink>'
+    data = with_paragraphs(run("Please ") + run("turn", "<w:b/>") + run(" the ") + link + run(" off."))
+
+    def german(content):
+        _, b, _, end_b, _, a, _, end_a, _ = content
+        return "Die ", a, "rote Lampe", end_a, " bitte ", b, "ausschalten", end_b, "."
+
+    (paragraph,) = paragraphs_of(translated(read, data, german, target="de").data)
+    assert paragraph.text == "Die rote Lampe bitte ausschalten."
+    assert [part.text for part in paragraph.runs if part.bold] == ["ausschalten"]
+    assert [(part.text, part.underline) for part in paragraph.hyperlinks[0].runs] == [("rote Lampe", True)]
+    assert paragraph._p.xpath(".//w:lang/@w:val") == ["de"] * 5
+
+
+def test_fields_and_code_are_words_and_tabs_divide():
+    author, code = field("AUTHOR", run("Ann") + run(" Lee")), run("ls", '<w:rStyle w:val="VerbatimChar"/>')
+    assert sentences(run("By ") + author + run(" with ") + code + run("<w:tab/>") + run("page")) == [
+        "By <field> with ls",
+        "page",
+    ]
+    assert sentences(f'<w:pPr><w:pStyle w:val="SourceCode"/></w:pPr>{run("make it")}') == []
+
+
+def test_a_table_of_contents_spans_paragraphs():
+    entry = run("{}") + run("<w:tab/>") + field("PAGEREF a", run("iv"))
+    start, end = field("TOC", "|").split("|")
+    data = with_paragraphs(start + entry.format("One"), entry.format("Two"), end + run("After"))
+    result = translated(read, data, shouting).data
+    assert [paragraph.text for paragraph in paragraphs_of(result)] == ["ONE\tiv", "TWO\tiv", "AFTER"]
+
+
+def test_a_field_that_starts_in_a_tracked_change_stays_well_formed():
+    start, end = field("REF a", "|").split("|")
+    data = with_paragraphs(
+        f"{run('See ')}<w:ins {CHANGE}>{run('now ')}{start}</w:ins>{run('this')}{end}{run(' on')}"
+    )
+    for seed in range(5):
+        assert seen(with_hostile(read, data, seed)[0])[0] == seen(data)[0]
+
+
+def test_a_pictures_description_is_translated():
+    picture = '<w:drawing><wp:inline><wp:docPr id="1" name="Key" descr="a &quot;map&quot;"/></wp:inline></w:drawing>'
+    (paragraph,) = paragraphs_of(translated(read, with_paragraphs(run("See ") + run(picture)), shouting).data)
+    assert paragraph._p.xpath(".//wp:docPr/@*") == ["1", "Key", 'A "MAP"']
+
+
+def test_what_is_left_alone_is_named():
+    document = new_document()
+    attach(document, "chart1", RELATIONSHIP_TYPE.CHART, "<chart/>")
+    deleted = f"<w:del {CHANGE}>{run('<w:delText>gone</w:delText>')}</w:del>"
+    data = with_paragraphs(run("One"), run("Two") + deleted, document=document)
+    assert translated(read, data, shouting, name="a.docx").warnings == [
+        "a.docx: text in charts is not translated",
+        "a.docx:2: a tracked deletion is not translated; accept or reject it first",
+    ]
+
+
+def with_body(text):
+    return zipped({**members(with_paragraphs()), "word/document.xml": text})
+
+
+OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: OLD_OFFICE + "WordDocument".encode("utf-16-le"), r"an old \.doc file"),
+        (lambda: OLD_OFFICE + "EncryptedPackage".encode("utf-16-le"), "encrypted"),
+        (lambda: b"", "damaged, or is no Word document"),
+        (lambda: with_paragraphs()[:-30], "damaged"),
+        (lambda: with_paragraphs()[:100] + bytes(20) + with_paragraphs()[120:], "damaged"),
+        (lambda: zipped({"mimetype": "odt"}), "no Word document"),
+        (lambda: with_body("<workbook/>"), "a spreadsheet or a presentation"),
+        (lambda: with_body("<document>\n<p>"), r"word/document\.xml\):2: not valid XML"),
+        (lambda: with_body("<document>" * 200), "nested more than 100 deep"),
+        (lambda: with_body('<!DOCTYPE a [<!ENTITY e "e">]><document>&e;</document>'), "not expanded"),
+        (lambda: zipped(dict.fromkeys(map(str, range(10_001)), "")), "more than 10,000 members"),
+    ],
+)
+def test_other_files_are_refused_by_name(make, cause):
+    with pytest.raises(RegardError, match=rf"^a\.docx.*{cause}"):
+        segments_of(read, make(), name="a.docx")
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"), [("MAX_BYTES", "it unzips"), ("MAX_SOURCE_BYTES", "its text unzips")]
+)
+def test_the_unzipped_size_is_limited(monkeypatch, limit, cause):
+    monkeypatch.setattr(package, limit, 2**20)
+    with pytest.raises(RegardError, match=f"{cause} to more than 1 MiB"):
+        segments_of(read, with_body(f"<document>{' ' * 2**20}</document>"))
