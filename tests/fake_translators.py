@@ -3,9 +3,11 @@
 import io
 import random
 import re
+from types import SimpleNamespace
 
 from regard.formats.document import Reading, Written
-from regard.text.content import Mark, content_of
+from regard.tasks.results import Alternative, Translated, Translation
+from regard.text.content import Mark, content_of, spelled
 
 # What some format would take for its own syntax, and letters that Windows-1252 has and lacks.
 SPECIAL = [
@@ -81,3 +83,29 @@ def translated(read, data, translator, name="test", **reading):
         [warning for part in written for warning in part.warnings],
         [note for part in written for note in part.notes],
     )
+
+
+class ShoutingPipeline:
+    """Stands for a Pipeline. It puts words in capitals, two segments a window, and warns of "doubt"."""
+
+    notices = ()
+
+    def __init__(self, asked, model, source, target, *_):
+        """Each text that is translated is added to `asked`."""
+        self._asked, self._model, self.task = asked, model, SimpleNamespace(source=source, target=target)
+
+    def fingerprint(self, options):
+        return f"{self._model} {self.task} {options.beams}"
+
+    def run(self, contents, options, progress=None):
+        contents = [content for _, content in contents]
+        for start in range(0, len(contents), 2):
+            yield [self._shouted(content) for content in contents[start : start + 2]]
+
+    def _shouted(self, content):
+        if "interrupt" in (source := spelled(content)):
+            raise KeyboardInterrupt
+        self._asked += [source] if source else []
+        content = tuple(item.upper() if isinstance(item, str) else item for item in content)
+        text, doubts = spelled(content), ("doubt",) * ("doubt" in source)
+        return Translated(content, Translation(text, -1.5, [*doubts], [Alternative(text, -1.5)]), doubts)

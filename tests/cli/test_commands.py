@@ -23,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("t5")  # which downloads the model
 
 REGARD = [sys.executable, "-m", "regard"]
 TRANSLATE = ["translate", "--from", "en", "--to", "de"]
-LONG_JOB = "The old bridge over the river was closed on Monday, and nobody knew why.\n" * 5000
+LONG_JOB = "".join(f"The old bridge was closed for {n} days, and nobody knew why.\n" for n in range(5000))
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +78,6 @@ def test_the_sample_document_keeps_its_shape():
 
 def test_several_files_go_to_a_folder():
     Path("other.txt").write_text("Thank you!\n")
-    Path("de").mkdir()
     assert run(*TRANSLATE, "in.txt", "other.txt", "-o", "de").returncode == 0
     assert Path("de/in.txt").read_text().startswith("Das Haus")
     assert Path("de/other.txt").read_text() == "Vielen Dank!\n"
@@ -115,6 +114,30 @@ def test_a_line_typed_at_a_terminal_is_answered_at_once():
     assert answered
 
 
+def test_a_terminal_is_shown_utf8_whatever_the_document_is_in():
+    Path("in.txt").write_text("The door is green.\n", "utf-16")
+    screen, terminal = pty.openpty()
+    with start(*TRANSLATE, "in.txt", stdout=terminal) as process:
+        assert process.wait() == 0
+    assert os.read(screen, 4096).decode() == "Die Tür ist grün.\r\n"
+    os.close(screen)
+    os.close(terminal)
+
+
+def test_a_tree_with_a_glossary_a_memory_and_a_report():
+    Path("en/films").mkdir(parents=True)
+    Path("en/films/a.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nThe tenant of\nAB-12 pays.\n")
+    Path("terms.tsv").write_text("en\tde\tfr\ntenant\tMietpartei\tpreneur\n")
+    flags = ["--glossary", "terms.tsv", "--protect", r"AB-\d+", "--memory", "memory", "--report", "report"]
+    for origin in ("model", "memory"):
+        done = run("translate", "en", "--from", "en", "--to", "de,fr", "-o", "{lang}", *flags)
+        assert (done.returncode, done.stderr) == (0, "")
+        assert [json.loads(row)["origin"] for row in Path("report").read_text().splitlines()] == [origin] * 2
+    for language, term in (("de", "Mietpartei"), ("fr", "preneur")):
+        assert {term, "AB-12"} <= set(Path(language, "films/a.srt").read_text().split())
+    assert "Mietpartei" in run("memory", "export", "memory", "--from", "en", "--to", "de").stdout
+
+
 def test_n_best_rows():
     rows = [row.split("\t") for row in run(*TRANSLATE, "in.txt", "--n-best", "3").stdout.splitlines()]
     assert [row[0] for row in rows] == list("1112333")
@@ -124,7 +147,7 @@ def test_n_best_rows():
 
 @pytest.mark.parametrize(("flags", "status"), [([], 0), (["--strict"], 1)])
 def test_warnings_name_their_line_and_fail_only_under_strict(flags, status):
-    done = run(*TRANSLATE, "--lines", *flags, stdin="Thank you!\nThe sign says 鹤.\n")
+    done = run(*TRANSLATE, "--raw", *flags, stdin="Thank you!\nThe sign says 鹤.\n")
     assert done.returncode == status
     assert done.stdout.count("\n") == 2
     assert done.stderr.startswith("regard: warning: standard input:2: ")
@@ -160,15 +183,20 @@ def assert_refused(arguments, message, status=2, **environment):
         (["absent.txt"], "absent.txt: cannot read"),
         (["picture.txt"], "picture.txt"),
         (["late.txt", "--lines"], "late.txt:400002"),
-        (["talk.srt"], "not supported"),
+        (["talk.ass"], "not supported"),
         (["out.de"], "this is the input"),
         (["in.txt", "-o", "absent/out.de"], "absent/out.de: cannot write"),
         (["in.txt", "-o", "."], "directory"),
-        (["in.txt", "late.txt"], "no such folder"),
-        (["in.txt", "./in.txt", "-o", "."], "2 files are named in.txt"),
+        (["in.txt", "late.txt"], "not a folder"),
+        (["in.txt", "./in.txt", "-o", "de"], "de/in.txt: this is already to hold the translation of in.txt"),
         (["in.txt", "-m", "./absent"], "no such folder"),
         (["in.txt", "-m", "google-t5/t5-small", "--to", "ja"], "only en to de, fr, ro"),
         (["in.txt", "--to", "de,fr"], "{lang}"),
+        (
+            ["in.txt", "-m", "google-t5/t5-small", "--to", "de,ja", "-o", "out.{lang}"],
+            "only en to de, fr, ro",
+        ),
+        (["in.txt", "--memory", "picture.txt"], "picture.txt: this is no memory"),
         (["in.txt", "--device", "tpu"], "device must be"),
         (["in.txt", "--beams", "0"], "beams must be"),
         (["in.txt", "--beams", "four"], "--beams"),
@@ -294,9 +322,9 @@ def test_download_leaves_a_folder_that_translates_with_no_cache_and_no_network(n
     assert_refused(["download", "--from", "en"], "both --from and --to")
 
 
-@pytest.mark.parametrize("command", ["translate", "score", "download", "info"])
+@pytest.mark.parametrize("command", ["translate", "memory import", "score", "download", "info"])
 def test_help_shows_an_example(command):
-    done = run(command, "--help")
+    done = run(*command.split(), "--help")
     assert done.returncode == 0
     assert f"  regard {command} " in done.stdout
 

@@ -1,3 +1,4 @@
+import codecs
 import io
 import itertools
 import random
@@ -5,8 +6,10 @@ import textwrap
 
 import pytest
 
+from fake_translators import hostile, identity, translated
 from regard.errors import RegardError
-from regard.formats import format_of, lines, plain
+from regard.formats import format_of, lines, load_format, plain
+from regard.formats.document import Reading
 from regard.text.decoding import Line, read_lines
 
 FORMATS = {"text": plain.gather, "lines": lines.gather}
@@ -47,8 +50,50 @@ def random_documents():
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_untranslated_documents_come_back_unchanged(format):
-    for document in random_documents():
-        assert rendered(document, str, format) == document
+    encodings = itertools.cycle(["utf-8", "utf-8-sig", "utf-16", "cp1252", "utf-32"])
+    for document, encoding in zip(random_documents(), encodings, strict=False):
+        data = document.encode(encoding, "replace")
+        assert translated(load_format(format), data, identity).data == data
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_no_translation_shifts_a_line(end):
+    output = translated(lines.read, f"{PROSE}{end}{end}".encode() * 9, hostile()).data
+    assert [bool(line.text) for line in lines_of(output.decode())] == [True, False] * 9
+
+
+def with_word(word):
+    return lambda content: tuple(text.replace("word", word) for text in content)
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding", "notes"), [("Größe", "cp1252", 0), ("București", "utf-8-sig", 1)]
+)
+def test_windows_1252_is_kept_if_the_whole_translation_fits(word, encoding, notes):
+    document = "word\r\n" + f"{'.' * 1000}\r\n" * 300 + "café\r\n"
+    written = translated(plain.read, document.encode("cp1252"), with_word(word))
+    assert (written.data, len(written.notes)) == (document.replace("word", word).encode(encoding), notes)
+
+
+def test_a_byte_order_mark_is_written_once():
+    document = f"word {'.' * 1000}\n" * 300
+    written = translated(lines.read, codecs.BOM_UTF16_BE + document.encode("utf-16-be"), with_word("鹤"))
+    assert written.data == codecs.BOM_UTF16_BE + document.replace("word", "鹤").encode("utf-16-be")
+
+
+def test_a_pipe_in_windows_1252_is_answered_at_once_in_utf8():
+    class Pipe(io.RawIOBase):
+        def read1(self, size):
+            return sent.pop(0)
+
+    sent = [b"one\n", b"caf\xe9\n", b"th\xe9\n"]
+    parts = itertools.islice(lines.read(Pipe(), Reading(name="pipe")), 3)
+    written = [part.write([segment.content for segment in part.segments]) for part in parts]
+    assert [(part.data.decode(), len(part.notes)) for part in written] == [
+        ("one\n", 0),
+        ("café\n", 1),
+        ("thé\n", 0),
+    ]
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -7,7 +7,7 @@ import itertools
 import pytest
 
 from regard.errors import RegardError, SystemFailureError
-from regard.text.decoding import MAX_LINE_LENGTH, Line, read_lines
+from regard.text.decoding import MAX_LINE_LENGTH, Line, read_lines, read_text
 
 WESTERN = "A plain first line\r\n\nEr sagte „groß“ und aß für 5 €.\nsehr groß“\n«\xa0café\xa0»\nlast"
 
@@ -165,6 +165,19 @@ def test_the_longest_line_is_read_and_an_endless_one_refused():
     assert len(outcome(io.BytesIO(b"x" * MAX_LINE_LENGTH + b"\r\n"))[0].text) == MAX_LINE_LENGTH
     endless = Pipe(itertools.chain([b"ok\n"], itertools.repeat(b"x" * 65536)))
     assert outcome(endless).startswith("in.txt:2: the line is longer than 10,000,000")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_text_comes_in_bounded_chunks_however_long_its_lines(encoding):
+    text = "one\r\n" + "grüße " * (MAX_LINE_LENGTH // 5) + "\r\ntwo"
+    chunks = list(read_text(io.BytesIO(text.encode(encoding)), "in.txt"))
+    assert "".join(chunks) == text.replace("\r", "")
+    assert max(map(len, chunks)) < 2_000_000
+
+
+def test_a_fault_after_a_long_line_has_its_own_number():
+    with pytest.raises(RegardError, match=r"in\.txt:2: control byte"):
+        list(read_text(io.BytesIO(b"x" * 3_000_000 + b"\n\x02"), "in.txt"))
 
 
 def test_a_failed_read_is_a_system_failure():

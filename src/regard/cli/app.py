@@ -9,6 +9,7 @@ from regard.cli.align import align
 from regard.cli.console import say
 from regard.cli.export import export
 from regard.cli.generate import generate
+from regard.cli.memory import memory
 from regard.cli.models import download, info
 from regard.cli.perplexity import perplexity
 from regard.cli.score import score
@@ -19,7 +20,19 @@ from regard.errors import RegardError, SystemFailureError
 
 
 @click.group(
-    commands=[translate, summarize, generate, align, score, perplexity, train, export, download, info],
+    commands=[
+        translate,
+        memory,
+        summarize,
+        generate,
+        align,
+        score,
+        perplexity,
+        train,
+        export,
+        download,
+        info,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(regard.__version__, message="regard %(version)s")

@@ -1,12 +1,14 @@
 """regard translate"""
 
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from regard.cli import flags
 from regard.cli.console import Bars, say
+from regard.formats import FORMATS
 from regard.tasks.options import DEFAULT_BEAMS, SearchOptions
 
 
@@ -15,10 +17,15 @@ from regard.tasks.options import DEFAULT_BEAMS, SearchOptions
 @flags.source
 @flags.target
 @click.option("-m", "--model", metavar="MODEL", help="A hub name or a folder.  [default: by languages]")
-@click.option("-o", "--output", metavar="OUT", help="A file, or a folder for several.  [default: stdout]")
-@click.option("--format", metavar="NAME", help="text or lines.  [default: text]")
+@click.option("-o", "--output", metavar="OUT", help="A file or folder; may hold {lang}.  [default: stdout]")
+@click.option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}.  [default: by suffix]")
 @click.option("--lines", is_flag=True, help="Output line n answers input line n.")
 @click.option("--raw", is_flag=True, help="Give each line to the model whole; for comparisons.")
+@click.option("--glossary", metavar="TSV", help="Terms to force or to keep; TSV or CSV.")
+@click.option("--protect", metavar="REGEX", multiple=True, help="More text that must stay; may be repeated.")
+@click.option("--memory", metavar="FILE", help="Keep translations here, and translate only what is new.")
+@click.option("--report", metavar="JSONL", help="List every segment with its result and warnings.")
+@click.option("--no-fuzzy", is_flag=True, help="Do not mark new entries of a catalogue for review.")
 @click.option("--beams", metavar="N", default=DEFAULT_BEAMS, show_default=True, help="1 is greedy search.")
 @click.option("--n-best", metavar="N", default=1, help="Above 1, write rows of line, score and text.")
 @click.option("--length-penalty", metavar="X", type=float, help="Higher favours longer output.")
@@ -35,6 +42,10 @@ def translate(
     output: str | None,
     format: str | None,
     lines: bool,
+    glossary: str | None,
+    memory: str | None,
+    report: str | None,
+    no_fuzzy: bool,
     prefix: str | None,
     precision: str,
     threads: int | None,
@@ -43,46 +54,58 @@ def translate(
     strict: bool,
     **search: Any,
 ) -> None:
-    """Translate plain text from files or standard input.
+    """Translate documents, folders or standard input. Only the text changes.
 
     \b
     Example:
       regard translate letter.txt --from en --to de -o letter.de.txt
-      regard translate letter.txt --from en --to de,fr -o 'letter.{lang}.txt'
+      regard translate locales/en --from en --to de,fr -o 'locales/{lang}' --memory app.memory
     """
-    from regard.tasks.documents import open_document
-    from regard.tasks.jobs import plan_jobs
+    from regard.tasks.documents import Run, Severity, translate_files
+    from regard.tasks.glossaries import glossaries_for, glossary_files
+    from regard.tasks.jobs import check_languages, languages_of, plan_jobs
     from regard.tasks.loading import RunOptions
     from regard.tasks.pipeline import Pipeline
 
     running = RunOptions(precision=precision, threads=threads, batch_size=batch_size, device=device)
-    options = SearchOptions(**search)
+    common, languages = SearchOptions(**search), languages_of(target)
     paths = [None if file == "-" else file for file in files or ["-"]]
-    plan = plan_jobs(paths, target, None if output == "-" else output, format, lines or options.raw)
-
-    warned = False
+    said: set[Severity] = set()
+    errors: set[str] = set()
     with closing(Bars()) as bars:
 
-        def warn(warnings: list[str]) -> None:
-            nonlocal warned
-            for warning in warnings:
+        def tell(severity: Severity, message: str) -> None:
+            if message not in errors:  # a bad file fails in every language
                 bars.hide()
-                say("warning", warning)
-                warned = True
+                say(severity, message)
+            said.add(severity)
+            if severity == "error":
+                errors.add(message)
 
-        for language, jobs in plan.items():
-            pipeline = None
-            for job in jobs:
-                with open_document(job.path, job.output, job.format) as document:
-                    # Loaded this late so that a mistake in a path shows before a long download.
-                    if pipeline is None:
-                        pipeline = Pipeline(model, source, language, prefix, running, bars)
-                        bars.hide()
-                        warn(pipeline.notices)
-                    for part in document.translate(pipeline, options, bars):
-                        if job.path is None or job.output is None:  # the terminal may be in use
-                            bars.hide()
-                        document.write(part.text)
-                        warn(part.warnings)
-    if strict and warned:
-        click.get_current_context().exit(1)
+        def load(language: str | None) -> Pipeline:
+            pipeline = Pipeline(model, source, language, prefix, running, bars)
+            bars.hide()
+            for notice in pipeline.notices:
+                tell("warning", notice)
+            return pipeline
+
+        run = Run(
+            source=source,
+            memory=memory,
+            report=report,
+            fuzzy=not no_fuzzy,
+            say=tell,
+            progress=bars,
+            make_way=bars.hide,
+        )
+        others = {"reads": glossary_files(glossary, languages), "writes": run.files}
+        plan = plan_jobs(
+            paths, languages, None if output == "-" else output, format, lines or common.raw, **others
+        )
+        glossaries = glossaries_for(glossary, source, languages)
+        options = {language: replace(common, glossary=terms) for language, terms in glossaries.items()}
+        # Models come last, so that a mistake in a path shows before a long download.
+        check_languages(model, source, languages, bars)
+        translate_files(plan, options, load, run)
+    if errors or (strict and "warning" in said):
+        click.get_current_context().exit(2 if errors else 1)

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from regard.formats.document import Part, Reading
 from regard.formats.lines import passage_of
 from regard.formats.passages import Passage, read_parts
-from regard.formats.wrapping import WrappedPassage, columns
+from regard.formats.wrapping import WrappedPassage, columns, is_dangling
 from regard.text.decoding import Line
 from regard.text.sentences import split_sentences
 
@@ -45,12 +45,6 @@ _STOP_AT_END = re.compile(r"""[.!?…]["'”’»)\]]*$""")
 # As in a log, a form or a dialogue: "warning: ", "main.c:12: ", "[info] ".
 _LABEL = re.compile(r"(?:\S+:|\[\w+\]) ")
 _LONG_LABEL = re.compile(r"(?:[\w:.-]+ ){0,2}\S+: ")
-# No heading, address or list entry ends with one of these words, and hardly any verse.
-_DANGLING = re.compile(
-    r" (?:a|the|of|and|or|to|by|with|from|its|their|Mrs?\.|Dr\."
-    r"|der|die|das|des|dem|den|eine[mnrs]?|und|oder|von|für|im|am|zu[mr]"
-    r"|le|la|les|une?|de|du|et|à|el|los|las|del|y)$"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +108,7 @@ def _continues(run: list[_Row], row: _Row) -> bool:
 def _starts_anew(last: _Row, row: _Row) -> bool:
     """Whether `row` is an entry of its own, however well it would fit after `last`."""
     before, text = last.passage.text, row.passage.text
-    if _DANGLING.search(before) or before.endswith((",", "-")):
+    if is_dangling(before) or before.endswith((",", "-")):
         return False
     # Prose has colons too, so a label of several words counts only below another.
     if _LABEL.match(text) or (_LONG_LABEL.match(text) and _LONG_LABEL.match(before)):
@@ -164,7 +158,7 @@ def _sentences_cross_breaks(rows: list[_Row]) -> bool:
         runs_on = punctuated and following.passage.text[0].islower() and not _STOP_AT_END.search(text)
         if _ends_sentence(row):
             finished += 1
-        elif runs_on or _DANGLING.search(text):
+        elif runs_on or is_dangling(text):
             crossed += 1
     return crossed >= max(finished, (len(rows) - 1) / 4)
 

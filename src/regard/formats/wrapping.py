@@ -7,8 +7,14 @@ from dataclasses import dataclass
 from regard.formats.passages import Passage
 
 # Chinese and Japanese may break before any ideograph or kana; other scripts only at a space.
-_IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff"
-_WORD = re.compile(f"( *)([^ ][^ {_IDEOGRAPHS}]*)")
+IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff"
+_WORD = re.compile(f"( *)([^ ][^ {IDEOGRAPHS}]*)")
+# No heading, address or list entry ends with one of these words, and hardly any verse.
+_DANGLING = re.compile(
+    r" (?:a|the|of|and|or|to|by|with|from|its|their|Mrs?\.|Dr\."
+    r"|der|die|das|des|dem|den|eine[mnrs]?|und|oder|von|für|im|am|zu[mr]"
+    r"|le|la|les|une?|de|du|et|à|el|los|las|del|y)$"
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,3 +45,8 @@ def columns(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
+def is_dangling(text: str) -> bool:
+    """Whether it ends with a word that needs the next, such as an article."""
+    return _DANGLING.search(text) is not None

@@ -1,113 +1,208 @@
-"""Translating a file or a stream, a window at a time."""
+"""Carrying out a plan: each file is read, translated and written a part at a time."""
 
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
-from regard.errors import RegardError
-from regard.files import StrPath, open_input, replace_atomically, reporting
-from regard.formats import FORMATS, format_of, load_format
-from regard.formats.document import Reading, Segment
+from regard.errors import RegardError, SystemFailureError
+from regard.files import open_input, replace_atomically, reporting
+from regard.formats import FORMATS, load_format
+from regard.formats.document import Part, Reading, Segment, Written
+from regard.tasks.jobs import Job, Plan, missing_folders
+from regard.tasks.memory import Memory, UnusableMemoryError, open_memory
 from regard.tasks.options import SearchOptions
 from regard.tasks.pipeline import Pipeline
-from regard.tasks.results import Translation
+from regard.tasks.recall import Found, Recall, refuse_memory_when_raw
+from regard.tasks.report import report_rows
 from regard.text.content import words_of
+from regard.text.encodings import UTF_8, WINDOWS_1252, encoding_of_head
+from regard.text.source import read_bytes
+
+Severity = Literal["note", "warning", "error"]
+Progress = Callable[[str, int, int], None]
 
 
-def choose_format(path: StrPath | None, format: str | None, by_line: bool) -> str:
-    if format is not None and format not in tuple(FORMATS):
-        raise RegardError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-    if by_line and format not in (None, "lines"):
-        raise RegardError(f"--lines and --raw work line by line, so the format cannot be {format!r}")
-    if path is None and format is None and sys.stdin.isatty():
-        return "lines"  # someone typing wants each answer at once, not at the end of a paragraph
-    return "lines" if by_line else format or format_of(path)
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What all files of a plan share."""
+
+    source: str | None  # the language, as the user wrote it
+    memory: str | None
+    report: str | None
+    fuzzy: bool
+    say: Callable[[Severity, str], None]
+    progress: Progress | None = None
+    make_way: Callable[[], None] = lambda: None  # called before the terminal may be used
+
+    @property
+    def files(self) -> dict[str, str]:
+        named = {"the memory": self.memory, "the report": self.report}
+        return {what: path for what, path in named.items() if path is not None}
+
+
+def translate_files(
+    plan: Plan, options: Mapping[str | None, SearchOptions], load: Callable[[str | None], Pipeline], run: Run
+) -> None:
+    """`options` and `load` go by target language. In a tree, a bad file is an "error", and the rest go on."""
+    for language, jobs in plan.jobs.items():
+        _check_options(options[language], jobs, run)
+    with ExitStack() as stack:
+        report = None if run.report is None else stack.enter_context(replace_atomically(run.report))
+        memory = None
+        for note in plan.notes:
+            run.say("note", note)
+        for language, jobs in plan.jobs.items():
+            pipeline = load(language)
+            if run.memory is not None and memory is None:
+                memory = stack.enter_context(open_memory(run.memory))
+            source, target = run.source or pipeline.task.source, language or pipeline.task.target
+            recall = Recall(pipeline, options[language], memory, source, target)
+            for job in jobs:
+                reading = Reading(name=job.name, source=source, target=target, fuzzy=run.fuzzy)
+                try:
+                    _Document(job, reading, run, memory, report).translate(recall)
+                except RegardError as error:
+                    if not plan.is_tree or isinstance(error, SystemFailureError | UnusableMemoryError):
+                        raise
+                    run.say("error", str(error))
+
+
+def _check_options(options: SearchOptions, jobs: list[Job], run: Run) -> None:
+    refuse_memory_when_raw(options, run.memory)
+    for job in jobs:
+        if options.n_best > 1 and job.format not in ("text", "lines"):
+            raise RegardError(f"{job.name}: --n-best writes rows for plain text, and this is {job.format}")
 
 
 @dataclass(frozen=True)
-class Part:
-    text: bytes
-    warnings: list[str]  # each starts with its file and line
+class _Document:
+    job: Job
+    reading: Reading
+    run: Run
+    memory: Memory | None
+    report: BinaryIO | None
 
+    def translate(self, recall: Recall) -> None:
+        job, sources = self.job, dict[str, str]()
+        with ExitStack() as stack:
+            stream = sys.stdin.buffer if job.path is None else stack.enter_context(open_input(job.path))
+            reading = self._with_earlier_work()
+            write = stack.enter_context(_writing(job.output))
+            meter = _Meter(job.name, stream, self.run.progress)
+            for part in load_format(job.format)(stream, reading):
+                meter.begin(part)
+                placed = [(f"{job.name}:{segment.line}", segment.content) for segment in part.segments]
+                found = recall.translate(placed, meter.reach)
+                if recall.options.n_best > 1:
+                    written = Written("".join(map(_n_best_rows, part.segments, found)).encode())
+                else:
+                    written = part.write([result.content for result, _ in found])
+                if job.path is None or job.output is None:
+                    self.run.make_way()
+                write(written.data)
+                self._tell(part.segments, found, written)
+                sources |= part.sources
+        # Only now, or an interrupted run would leave old translations passing for new.
+        if self.memory and job.output is not None and sources:
+            self.memory.set_sources(job.output, sources)
 
-@dataclass(frozen=True)
-class Document:
-    name: str
-    format: str
-    source: BinaryIO
-    output: BinaryIO
+    def _with_earlier_work(self) -> Reading:
+        output = self.job.output
+        if output is None or not FORMATS[self.job.format].keyed or not Path(output).is_file():
+            return self.reading
+        with open_input(output) as stream:
+            data = read_bytes(stream, output)
+        known = self.memory.sources(output) if self.memory else {}
+        return replace(
+            self.reading,
+            existing=(output, data) if data.strip() else None,
+            has_changed=lambda key, text: known.get(key, text) != text,
+        )
 
-    def translate(
-        self, pipeline: Pipeline, options: SearchOptions, progress: Callable[[str, int, int], None] | None
-    ) -> Iterator[Part]:
-        """The translation, a part at a time as it is ready, for the caller to `write`."""
-        meter = _Meter(self.name, self.source, progress)
-        reading = Reading(name=self.name, source=pipeline.task.source, target=pipeline.task.target)
-        for part in load_format(self.format)(self.source, reading):
-            meter.begin(sum(len(words_of(segment.content)) + 1 for segment in part.segments))
-            texts = [(f"{self.name}:{segment.line}", segment.content) for segment in part.segments]
-            results = list(chain.from_iterable(pipeline.run(texts, options, meter.advance)))
-            done = [(s, result.translation) for s, result in zip(part.segments, results, strict=True)]
-            warnings = [f"{self.name}:{s.line}: {w}" for s, result in done for w in result.warnings]
-            if options.n_best > 1:
-                yield Part("".join(_n_best_rows(*pair) for pair in done).encode(), warnings)
-            else:
-                written = part.write([result.content for result in results])
-                yield Part(written.data, [*warnings, *written.warnings])
-
-    def write(self, text: bytes) -> None:
-        # A file reports its own failures, under its own name.
-        with reporting("write", "standard output"):
-            self.output.write(text)
-            self.output.flush()
-
-
-class _Meter:
-    """Turns the characters translated into bytes of the source."""
-
-    def __init__(self, name: str, source: BinaryIO, progress: Callable[[str, int, int], None] | None) -> None:
-        status = os.fstat(source.fileno())
-        self._name, self._source, self._progress = name, source, progress
-        self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
-        self._done = self._bytes_per_character = 0.0
-
-    def begin(self, characters: int) -> None:
-        """So many characters are all that has been read and is not yet done."""
-        unfinished = self._source.tell() - self._done if self._size else characters
-        self._bytes_per_character = unfinished / max(characters, 1)
-
-    def advance(self, characters: float) -> None:
-        self._done += characters * self._bytes_per_character
-        if self._progress:
-            self._progress(self._name, round(self._done), self._size)
+    def _tell(self, segments: Sequence[Segment], found: Sequence[Found], written: Written) -> None:
+        for segment, (result, _) in zip(segments, found, strict=True):
+            for warning in result.translation.warnings:
+                self.run.say("warning", f"{self.job.name}:{segment.line}: {warning}")
+        for warning in written.warnings:
+            self.run.say("warning", warning)
+        for note in written.notes:
+            self.run.say("note", note)
+        if self.report:
+            about = {"file": self.job.name, "language": self.reading.target}
+            self.report.writelines(report_rows(about, segments, found, written.warnings))
 
 
 @contextmanager
-def open_document(path: StrPath | None, output: StrPath | None, format: str) -> Iterator[Document]:
-    """None stands for standard input or output. `output` is replaced if the block ends without an error."""
-    with ExitStack() as stack:
-        source = sys.stdin.buffer if path is None else stack.enter_context(open_input(path))
-        refuse_overwriting(source, output)
-        stream = sys.stdout.buffer if output is None else stack.enter_context(replace_atomically(output))
-        yield Document("standard input" if path is None else os.fspath(path), format, source, stream)
+def _writing(output: str | None) -> Iterator[Callable[[bytes], None]]:
+    """A file is replaced if the block ends without an error. Otherwise not even its folders stay."""
+    if output is None:
+        yield _StandardOutput().write
+        return
+    made = missing_folders(output)
+    try:
+        with reporting("write", output):
+            Path(output).parent.mkdir(parents=True, exist_ok=True)
+        with replace_atomically(output) as stream:
+
+            def write(data: bytes) -> None:
+                stream.write(data)
+                stream.flush()  # it may be a pipe
+
+            yield write
+    except BaseException:
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+        raise
 
 
-def refuse_overwriting(source: BinaryIO, output: StrPath | None) -> None:
-    """Replacing the input would lose it, and appending to it would never end."""
-    with suppress(OSError, ValueError):  # opening the output reports a bad path
-        status = os.fstat(sys.stdout.fileno()) if output is None else Path(output).stat()
-        if stat.S_ISREG(status.st_mode) and os.path.samestat(status, os.fstat(source.fileno())):
-            name = "standard output" if output is None else os.fspath(output)
-            raise RegardError(f"{name}: this is the input itself; write the translation to another file")
+class _StandardOutput:
+    """A terminal gets UTF-8, whatever the document's encoding."""
+
+    def __init__(self) -> None:
+        self._codec: str | None = None
+
+    def write(self, data: bytes) -> None:
+        if sys.stdout.isatty():
+            self._codec = self._codec or (encoding_of_head(data[:256], "standard output") or UTF_8).codec
+            try:
+                data = data.decode(self._codec).removeprefix("\ufeff").encode()
+            except UnicodeDecodeError:
+                data = data.decode(WINDOWS_1252.codec, "replace").encode()
+        with reporting("write", "standard output"):
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
 
 
-def _n_best_rows(segment: Segment, result: Translation) -> str:
+class _Meter:
+    """Turns the share of a part that is translated into bytes of the source."""
+
+    def __init__(self, name: str, source: BinaryIO, progress: Progress | None) -> None:
+        status = os.fstat(source.fileno())
+        self._name, self._source, self._progress = name, source, progress
+        self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        self._start = self._end = 0
+
+    def begin(self, part: Part) -> None:
+        """The part is all that has been read and is not yet done."""
+        self._start = self._end
+        if self._size:
+            self._end = self._source.tell()
+        else:
+            self._end += sum(len(words_of(segment.content)) + 1 for segment in part.segments)
+
+    def reach(self, share: float) -> None:
+        if self._progress:
+            self._progress(self._name, round(self._start + share * (self._end - self._start)), self._size)
+
+
+def _n_best_rows(segment: Segment, found: Found) -> str:
     """Line, score and text, between tabs. The text comes last because it may hold tabs itself."""
-    rows = (f"{segment.line}\t{option.score:.4f}\t{option.text}" for option in result.alternatives)
+    options = found.result.translation.alternatives
+    rows = (f"{segment.line}\t{option.score:.4f}\t{option.text}" for option in options)
     return "".join(row.replace("\n", " ") + "\n" for row in rows)

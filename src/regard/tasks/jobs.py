@@ -1,14 +1,19 @@
-"""Deciding, before any work is done, where each file's translation into each language goes."""
+"""Deciding, before any work is done, which files are translated, and where each translation goes."""
 
 import os
-from collections import Counter
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from regard.errors import RegardError
-from regard.files import open_input
-from regard.spec import normalize_language
-from regard.tasks.documents import choose_format, refuse_overwriting
+from regard.files import StrPath, open_input, replace_atomically, reporting
+from regard.formats import FORMATS, format_of
+from regard.spec import DownloadProgress, default_translation_model, normalize_language, open_checkpoint
+from regard.tasks.trees import LANGUAGE, Found, find_documents
 
 
 @dataclass(frozen=True)
@@ -17,52 +22,171 @@ class Job:
     output: str | None  # None is standard output
     format: str
 
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path is None else self.path
 
-def plan_jobs(
-    paths: list[str | None], targets: str | None, output: str | None, format: str | None, by_line: bool
-) -> dict[str | None, list[Job]]:
-    """The jobs for each of the comma-separated `targets`, whose code replaces `{lang}` in `output`."""
+
+@dataclass(frozen=True)
+class Plan:
+    jobs: dict[str | None, list[Job]]  # by target language
+    notes: list[str]  # on what is skipped
+    is_tree: bool  # whether the output is a folder
+
+
+def languages_of(targets: str | None) -> list[str | None]:
+    """From a list with commas. None leaves the language to the model."""
     languages = [] if targets is None else [language.strip() for language in targets.split(",")]
     for language in languages:
         normalize_language(language)
-    if len(languages) > 1 and (None in paths or "{lang}" not in (output or "")):
-        raise RegardError("several languages need a FILE to read, and {lang} in the name given with -o")
-
-    formats = [choose_format(path, format, by_line) for path in paths]
-    plan: dict[str | None, list[Job]] = {}
-    for target in list[str | None](languages) or [None]:
-        outputs = _outputs(paths, output.replace("{lang}", target) if output and target else output)
-        plan[target] = [Job(*job) for job in zip(paths, outputs, formats, strict=True)]
-
-    if len(paths) * len(plan) > 1:
-        _check([job for jobs in plan.values() for job in jobs])
-    return plan
+    return list(dict.fromkeys(languages)) or [None]
 
 
-def _check(jobs: list[Job]) -> None:
-    """Refuse now what would otherwise stop a later job, after earlier ones had been written."""
-    for job in jobs:
-        assert job.path is not None
-        assert job.output is not None
-        if Path(job.path).is_fifo():
-            raise RegardError(f"{job.path}: a pipe can be translated only on its own, into one language")
-        with open_input(job.path) as source:
-            refuse_overwriting(source, job.output)
-        if not Path(job.output).parent.is_dir():
-            raise RegardError(f"{Path(job.output).parent}: no such folder; make it first")
+def check_languages(
+    model: str | None, source: str | None, targets: Sequence[str | None], progress: DownloadProgress
+) -> None:
+    """A language that has no model must not show only after others are written."""
+    for target in targets if len(targets) > 1 else ():
+        if name := model or (source and target and default_translation_model(source, target)):
+            open_checkpoint(name, progress).translation(source, target, None)
 
 
-def _outputs(paths: list[str | None], output: str | None) -> list[str | None]:
-    if len(paths) == 1 and not (output and output.endswith(os.sep)):
-        return [output]
-    files = [Path(path) for path in paths if path is not None]
-    if len(files) < len(paths):
-        raise RegardError("standard input has no name, so it cannot be translated into a folder")
-    if output is None:
-        raise RegardError("several files need a folder for their translations; name one with -o")
-    if not Path(output).is_dir():
-        raise RegardError(f"{output}: no such folder; make it first")
-    name, count = Counter(file.name for file in files).most_common(1)[0]
-    if count > 1:
-        raise RegardError(f"{count} files are named {name}, so one translation would replace another")
-    return [str(Path(output, file.name)) for file in files]
+def for_language(name: str, language: str | None) -> str:
+    if language is None and LANGUAGE in name:
+        raise RegardError(f"{name}: {LANGUAGE} stands for the target language; name that with --to")
+    return name.replace(LANGUAGE, language or "")
+
+
+def choose_format(path: StrPath | None, format: str | None, by_line: bool) -> str:
+    if format is not None and format not in tuple(FORMATS):
+        raise RegardError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    if by_line and format not in (None, "lines"):
+        raise RegardError(f"--lines and --raw work line by line, so the format cannot be {format!r}")
+    if path is None and format is None and sys.stdin.isatty():
+        return "lines"  # someone typing wants each answer at once, not at the end of a paragraph
+    return "lines" if by_line else format or format_of(path)
+
+
+def plan_jobs(
+    paths: Sequence[str | None],
+    languages: Sequence[str | None],
+    output: str | None,
+    format: str | None,
+    by_line: bool,
+    *,
+    reads: Mapping[str, str],
+    writes: Mapping[str, str],
+) -> Plan:
+    """`reads` and `writes` are the run's other files, each by what it is, such as "the report"."""
+    if len(languages) > 1 and (None in paths or LANGUAGE not in (output or "")):
+        raise RegardError(f"several languages need a FILE to read, and {LANGUAGE} in the name given with -o")
+    chosen = choose_format("", format, by_line) if format is not None or by_line else None
+    is_tree = len(paths) > 1 or (output or "").endswith(os.sep) or any(map(_is_folder, paths))
+    notes: list[str] = []
+    jobs: dict[str | None, list[Job]] = {}
+    if is_tree:
+        if output is None:
+            raise RegardError(
+                "a folder or several files need a folder for the translations; name one with -o"
+            )
+        outputs = {language: for_language(output, language) for language in languages}
+        others = [*outputs.values(), *reads.values(), *writes.values()]
+        found = list(_gather(paths, output, chosen, others, notes))
+        for language, folder in outputs.items():
+            jobs[language] = [Job(path, str(Path(folder, name)), kind) for path, name, kind in found]
+    else:
+        kind = choose_format(paths[0], format, by_line)
+        jobs = {to: [Job(paths[0], output and for_language(output, to), kind)] for to in languages}
+
+    every = [job for listed in jobs.values() for job in listed]
+    _check_inputs(paths, is_alone=len(every) == 1)
+    _check_clashes(every, reads, writes)
+    for job in every:
+        _check_output(job, makes_folders=is_tree or LANGUAGE in (output or ""))
+    return Plan(jobs, notes, is_tree)
+
+
+def _is_folder(path: str | None) -> bool:
+    if not path:
+        return False
+    with reporting("read", path):
+        return Path(path).is_dir()
+
+
+def _gather(
+    paths: Sequence[str | None], output: str, format: str | None, others: list[str], notes: list[str]
+) -> Iterator[Found]:
+    """One folder's files go straight into the output. Among several paths, each keeps its name."""
+    for path in paths:
+        if path is None:
+            raise RegardError("standard input has no name, so it cannot be translated into a folder")
+        name = Path(os.path.abspath(path)).name  # noqa: PTH100 (which keeps a link's name, and resolves "..")
+        if _is_folder(path):
+            yield from find_documents(
+                path, Path(name if len(paths) > 1 else ""), output, format, others, notes
+            )
+        else:
+            yield Found(path, Path(name), format or format_of(path))
+
+
+def _check_inputs(paths: Iterable[str | None], is_alone: bool) -> None:
+    """Those that were named. A file in a folder that cannot be read fails on its own."""
+    for path in paths:
+        if path is None:
+            continue
+        with reporting("read", path):
+            mode = Path(path).stat().st_mode
+        if stat.S_ISFIFO(mode) and not is_alone:
+            raise RegardError(f"{path}: a pipe can be translated only on its own, into one language")
+        if stat.S_ISREG(mode) or not path:
+            with open_input(path):
+                pass
+
+
+def _check_clashes(jobs: list[Job], reads: Mapping[str, str], writes: Mapping[str, str]) -> None:
+    """Replacing an input would lose it, and appending to it would never end."""
+    taken = {_identity(job.path, sys.stdin): "the input itself" for job in jobs}
+    taken |= {_identity(path, sys.stdin): what for what, path in reads.items()}
+    written = [*writes.items(), *((f"the translation of {job.name}", job.output) for job in jobs)]
+    for what, path in written:
+        identity = _identity(path, sys.stdout)
+        if identity is not None and identity in taken:
+            name = "standard output" if path is None else path
+            raise RegardError(f"{name}: this is {taken[identity]}; write {what} to another file")
+        taken[identity] = f"already to hold {what}"
+
+
+def _identity(path: str | None, standard: TextIO) -> object:
+    """The same for all names of one file, whether it exists or not. None for a device or a pipe."""
+    try:
+        status = os.fstat(standard.fileno()) if path is None else Path(path).stat()
+    except FileNotFoundError:
+        return os.path.realpath(path or "")
+    except (OSError, ValueError):  # opening it reports that
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+class _OnlyTriedError(Exception):
+    pass
+
+
+def _check_output(job: Job, makes_folders: bool) -> None:
+    if job.output is None:
+        if FORMATS[job.format].binary and sys.stdout.isatty():
+            raise RegardError(
+                f"{job.name}: its translation cannot be shown on a terminal; name a file with -o"
+            )
+        return
+    with reporting("write", job.output):
+        missing = missing_folders(job.output) if makes_folders else []
+        tried = missing[-1] if missing else job.output
+        if Path(tried).is_fifo():  # closing it would tell its reader that all has come
+            return
+    with suppress(_OnlyTriedError), replace_atomically(tried):
+        raise _OnlyTriedError
+
+
+def missing_folders(path: str) -> list[Path]:
+    """Those above a file, from the innermost."""
+    return [folder for folder in Path(path).parents if not folder.exists()]

@@ -2,17 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
-from itertools import chain
 
 from regard.errors import RegardError
 from regard.files import StrPath
-from regard.tasks.documents import choose_format, open_document
+from regard.tasks.documents import Run, Severity, translate_files
+from regard.tasks.glossaries import GivenGlossary, glossary_files, glossary_for
+from regard.tasks.jobs import plan_jobs
 from regard.tasks.loading import RunOptions
-from regard.tasks.options import DEFAULT_BEAMS, SearchOptions, require_type
+from regard.tasks.memory import open_memory
+from regard.tasks.options import DEFAULT_BEAMS, SearchOptions, require_progress, require_type
 from regard.tasks.pipeline import Pipeline
+from regard.tasks.recall import Recall, refuse_memory_when_raw
 from regard.tasks.results import Translation
 from regard.text.content import Content, content_of
 
@@ -42,10 +46,10 @@ class Translator:
         translated.
         """
         running = RunOptions(precision=precision, threads=threads, batch_size=batch_size, device=device)
-        if not (progress is None or callable(progress)):
-            raise RegardError(f"progress must be a function, not {type(progress).__name__}")
+        require_progress(progress)
         self._pipeline = Pipeline(model, source, target, prefix, running, progress)
         self._progress = progress
+        self._languages = source or self.source, target or self.target  # with their regions
         self._load_again = partial(
             Translator, model, source=source, target=target, prefix=prefix, **asdict(running)
         )
@@ -75,12 +79,18 @@ class Translator:
         length_penalty: float | None = None,
         no_repeat_ngram: int | None = None,
         max_tokens: int | None = None,
+        glossary: GivenGlossary = None,
+        protect: Sequence[str] = (),
+        memory: StrPath | None = None,
     ) -> list[Translation]:
         """A result for each text, in order. One beam is greedy search.
 
         A text is translated a sentence at a time, and a line break ends one; with `raw` it goes to the model
         whole. `length_penalty` and `no_repeat_ngram` default to the checkpoint's settings, and
         `max_tokens`, which bounds each sentence's translation, to three times its length and 16 more.
+
+        `glossary` is a TSV or CSV file, or a dict from each term to its translation or None. `protect` holds
+        regular expressions for more text that must stay as it is. `memory` is a file of earlier translations.
         """
         options = SearchOptions(
             beams=beams,
@@ -89,10 +99,16 @@ class Translator:
             length_penalty=length_penalty,
             no_repeat_ngram=no_repeat_ngram,
             max_tokens=max_tokens,
+            glossary=glossary_for(glossary, *self._languages),
+            protect=_patterns(protect),
         )
+        refuse_memory_when_raw(options, memory := _name("memory", memory))
         if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
             raise RegardError(f"texts must be a list of strings, not {type(texts).__name__}")
-        return [done.translation for done in chain.from_iterable(self._pipeline.run(_placed(texts), options))]
+        placed = list(_placed(texts))
+        with nullcontext() if memory is None else open_memory(memory) as opened:
+            found = Recall(self._pipeline, options, opened, *self._languages).translate(placed)
+        return [result.translation for result, _ in found]
 
     def translate_file(
         self,
@@ -105,10 +121,18 @@ class Translator:
         length_penalty: float | None = None,
         no_repeat_ngram: int | None = None,
         max_tokens: int | None = None,
+        glossary: GivenGlossary = None,
+        protect: Sequence[str] = (),
+        memory: StrPath | None = None,
+        report: StrPath | None = None,
+        fuzzy: bool = True,
     ) -> list[str]:
-        """Write the translation of a file to `output`, and return the warnings, each with its line.
+        """Write the translation of a file or a folder to `output`, and return the warnings with their lines.
 
-        `format` is "text" or "lines", which `raw` implies. `output` is replaced only once all is done.
+        `format` defaults to that of the file's suffix; `raw` implies "lines". `report` gets a row of JSON for
+        each segment. Without `fuzzy`, new entries in a catalogue are not marked for review. Notes, such as
+        what was skipped, go to Python's `warnings`. A file is replaced only once all of it is done, and bad
+        files in a folder raise their error after the others are written.
         """
         options = SearchOptions(
             beams=beams,
@@ -116,15 +140,40 @@ class Translator:
             length_penalty=length_penalty,
             no_repeat_ngram=no_repeat_ngram,
             max_tokens=max_tokens,
+            glossary=glossary_for(glossary, *self._languages),
+            protect=_patterns(protect),
         )
         for name, value in (("path", path), ("output", output)):
             require_type(name, value, str | os.PathLike, "a path")
-        with open_document(path, output, choose_format(path, format, raw)) as document:
-            found = []
-            for part in document.translate(self._pipeline, options, self._progress):
-                document.write(part.text)
-                found += part.warnings
-        return found
+        require_type("fuzzy", fuzzy, bool, "True or False")
+        source, target = self._languages
+        said: dict[Severity, list[str]] = {"note": [], "warning": [], "error": []}
+        run = Run(
+            source=source,
+            memory=_name("memory", memory),
+            report=_name("report", report),
+            fuzzy=fuzzy,
+            say=lambda severity, message: said[severity].append(message),
+            progress=self._progress,
+        )
+        files = {"reads": glossary_files(glossary, [target]), "writes": run.files}
+        plan = plan_jobs([os.fspath(path)], [target], os.fspath(output), format, raw, **files)
+        translate_files(plan, {target: options}, lambda _: self._pipeline, run)
+        for note in said["note"] + (said["warning"] if said["error"] else []):
+            warnings.warn(note, stacklevel=2)
+        if said["error"]:
+            raise RegardError("\n".join(said["error"]))
+        return said["warning"]
+
+
+def _name(argument: str, path: StrPath | None) -> str | None:
+    require_type(argument, path, str | os.PathLike | None, "a path")
+    return None if path is None else os.fspath(path)
+
+
+def _patterns(protect: Sequence[str]) -> tuple[str, ...]:
+    require_type("protect", protect, tuple | list, "a list of regular expressions")
+    return tuple(protect)
 
 
 def _placed(texts: Iterable[str]) -> Iterator[tuple[str, Content]]:

@@ -1,0 +1,1 @@
+"""Subtitles. A sentence is gathered from its lines and cues, translated whole, and shared back over them."""

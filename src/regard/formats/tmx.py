@@ -1,0 +1,115 @@
+"""TMX translation memories. Entities are never expanded, and nothing is fetched."""
+
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+from xml.parsers import expat
+
+from regard.errors import RegardError
+from regard.text.decoding import MAX_LINE_LENGTH
+
+_READ_SIZE = 256 * 1024
+_MAX_DEPTH = 100
+# These hold the original document's markup, not its text.
+_CODES = frozenset(("bpt", "ept", "it", "ph", "ut"))
+
+
+class Code(NamedTuple):
+    """An element within a segment. One that goes around text, as <hi> does, ends with the tag "/hi"."""
+
+    tag: str
+    attributes: dict[str, str]
+    markup: list[str]  # the bits of text that it holds in place of the original document
+
+
+class Variant(NamedTuple):
+    language: str
+    items: list[str | Code]
+
+
+class Unit(NamedTuple):
+    line: int
+    variants: list[Variant]
+
+
+def read_units(stream: BinaryIO, name: str) -> Iterator[Unit]:
+    """In flat memory."""
+    units = _Units(name)
+    while chunk := stream.read(_READ_SIZE):
+        yield from units.feed(chunk)
+    yield from units.feed(b"")
+
+
+class _Units:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._units: list[Unit] = []
+        self._open: list[str] = []
+        self._fed = self._unit_end = 0
+        self._unit = Unit(0, [])
+        self._parser = parser = expat.ParserCreate()
+        parser.buffer_text = True
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler = self._text
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._refuse_entity
+
+    def feed(self, chunk: bytes) -> list[Unit]:
+        """The units that `chunk` completes. An empty chunk ends the file."""
+        self._units = []
+        try:
+            self._parser.Parse(chunk, not chunk)
+        except expat.ExpatError as error:
+            cause = expat.ErrorString(error.code)
+            raise self._error(f"not valid XML ({cause}); mend it, or export it again as UTF-8") from None
+        except (ValueError, LookupError):
+            raise self._error("the declared encoding is not supported; export it again as UTF-8") from None
+        self._fed += len(chunk)
+        if self._fed - self._unit_end > MAX_LINE_LENGTH:
+            raise self._error(
+                f"no unit ends within {MAX_LINE_LENGTH:,} bytes; remove the one that is so long"
+            )
+        return self._units
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        tag = tag.rpartition(":")[2]
+        if not self._open and tag != "tmx":
+            raise self._error(f"the root element is <{tag}>, not <tmx>; export the memory as TMX")
+        if len(self._open) == _MAX_DEPTH or (tag == "tu" and tag in self._open):
+            raise self._error(f"<{tag}> is nested too deeply; export the memory again")
+        self._open.append(tag)
+        if tag == "tu":
+            self._unit = Unit(self._parser.CurrentLineNumber, [])
+        elif tag == "tuv":
+            if not (language := attributes.get("xml:lang") or attributes.get("lang")):
+                raise self._error("<tuv> has no xml:lang; add its language")
+            self._unit.variants.append(Variant(language, []))
+        elif tag == "seg":
+            if self._open[-3:-1] != ["tu", "tuv"] or any(isinstance(item, str) for item in self._items):
+                raise self._error("<seg> must be alone in a <tuv> of a <tu>; export the memory again")
+        elif "seg" in self._open and (tag in _CODES or tag == "hi"):
+            self._items.append(Code(tag, attributes, []))
+
+    @property
+    def _items(self) -> list[str | Code]:
+        return self._unit.variants[-1].items
+
+    def _text(self, text: str) -> None:
+        if "seg" not in self._open:
+            return
+        if _CODES.isdisjoint(self._open):
+            self._items.append(text)
+        elif self._items and isinstance(code := self._items[-1], Code):
+            code.markup.append(text)
+
+    def _end(self, _: str) -> None:
+        tag = self._open.pop()
+        if tag == "hi" and "seg" in self._open:
+            self._items.append(Code("/hi", {}, []))
+        elif tag == "tu":
+            self._unit_end = self._fed
+            self._units.append(self._unit)
+
+    def _refuse_entity(self, name: str, *_: object) -> None:
+        raise self._error(f"the entity {name} is not expanded, for safety; write its text in its place")
+
+    def _error(self, message: str) -> RegardError:
+        return RegardError(f"{self._name}:{self._parser.CurrentLineNumber}: {message}")
