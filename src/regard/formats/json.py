@@ -54,10 +54,12 @@ def _layout_of(root: Node, reading: Reading) -> Layout:
     if not records or not (name := next(shapes, None)):
         return layout
     has_more = any(len(record) > 1 for record in records)
+    # Other programs use the same shape, but not Chrome's dollar signs.
+    is_chrome = reading.name.endswith("messages.json") or any("placeholders" in record for record in records)
     return replace(
         layout,
         is_message=lambda path: path[1:] == (name,),
-        dialect=_CHROME if name == "message" else layout.dialect,
+        dialect=_CHROME if is_chrome and name == "message" else layout.dialect,
         is_icu=name != "message",
         notes=[f"{reading.name}: only the {name!r} of each entry is translated"] if has_more else [],
     )

@@ -88,6 +88,7 @@ CHOICES = [
     "{g, select, f {She} other {They}} took {n, plural, offset:1 =0 {none} one {one} other {# more}}.",
     "{n, plural, offset:1 one {# friend} other {# friends {g, select, f {of hers} other {of theirs}} came}}",
     "It''s '{'quoted'}' for {n, plural,\n  one {<b>#</b> day, no. '#'1}\n  other {# days}\n}",
+    "Press '#' for {n, plural, one {a minute} other {# minutes}}",
     " and ".join(["{n, plural, one {a cat} other {# cats}}"] * 9),
 ]
 VALUES = [{"n": n, "m": m, "g": g, "name": "7"} for n in (0, 1, 2, 5) for m in (1, 3) for g in "fx"]

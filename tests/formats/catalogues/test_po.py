@@ -216,6 +216,17 @@ def test_format_strings_stay_valid_or_fuzzy(msgfmt):
     assert "test:9: the translation of '%s did %d percent' does not take the same" in written.warnings[0]
 
 
+def test_an_argument_in_a_tag_keeps_its_turn():
+    text = header() + entry("%s wrote <a href='%s'>this</a>", comments="#, c-format\n")
+    assert not through(text).warnings
+    assert "the same arguments" in through(text, lambda content: (*content[1:], " schrieb %s")).warnings[0]
+
+
+def test_an_earlier_output_that_is_a_copy_of_the_template_gets_a_true_header():
+    text = TEMPLATE + SEATS
+    assert through(text, existing=("out", text.encode())).data == through(text).data
+
+
 def test_languages_are_not_mixed():
     body = entry("Row", "Rang") + entry("Seat") + '#~ msgid "Old"\n#~ msgstr "Vieux"\n'
     written = through(header("fr") + body)

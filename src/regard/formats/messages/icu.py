@@ -38,12 +38,17 @@ class _Number:
     offset: int
     moved: bool = False
 
+    @property
+    def is_fixed(self) -> bool:
+        return self.offset != 0  # an argument by name would not subtract it
+
 
 @dataclass(frozen=True)
 class _Hashes:
     """A # that stands for itself."""
 
     text: str
+    is_fixed: bool
 
 
 class _Branch(NamedTuple):
@@ -76,7 +81,7 @@ def has_choice(message: str) -> bool:
 
 
 def divide(message: str, plurals: Plurals | None, codes: Mapping[str, Token]) -> Divided:
-    parsed, end = _parse(message, 0, None, False, 0)
+    parsed, end = _parse(message, 0, ())
     if end < len(message):
         raise MessageError(f"it is not valid ICU near {message[end : end + 20]!r}")
     # Inline elements have ids, and so may not be doubled.
@@ -91,32 +96,35 @@ def divide(message: str, plurals: Plurals | None, codes: Mapping[str, Token]) ->
     return Divided(list(_parts(nodes, None, "''" in message, codes)), complete != parsed, doubt)
 
 
-def _parse(text: str, at: int, number: _Number | None, counts: bool, depth: int) -> tuple[list[_Node], int]:
-    """Read up to a brace that opens no argument. With `counts`, the text lies directly in a plural."""
+def _parse(text: str, at: int, outer: tuple[_Number | None, ...]) -> tuple[list[_Node], int]:
+    """Read up to a brace that opens no argument. `outer` has the number of each choice around the text."""
     nodes: list[_Node] = []
+    number = outer[-1] if outer else None
     while True:
         if found := _CHOICE.match(text, at):
-            choice, at = _parse_choice(text, found, number, depth + 1)
+            choice, at = _parse_choice(text, found, outer)
             nodes.append(choice)
             continue
-        if counts and (found := _QUOTED_HASHES.match(text, at)):
-            nodes.append(_Hashes(found[1]))
-        elif found := _HASHES.match(text, at):
-            nodes += [number] * len(found[0]) if number else [_Hashes(found[0])]
-        elif found := _TEXT[counts].match(text, at):
+        if number and (found := _HASHES.match(text, at)):
+            nodes += [number] * len(found[0])
+        elif found := (_QUOTED_HASHES if number else _HASHES).match(text, at):
+            # Quotes would run into an apostrophe. And in a select within a plural, readers disagree on #.
+            touches = "'" in (text[at - 1 : at], text[found.end() : found.end() + 1])
+            nodes.append(_Hashes(found[0].strip("'"), touches or (not number and any(outer))))
+        elif found := _TEXT[bool(number)].match(text, at):
             nodes.append(found[0])
         else:
             return nodes, at
         at = found.end()
 
 
-def _parse_choice(text: str, head: re.Match[str], outer: _Number | None, depth: int) -> tuple[_Choice, int]:
-    if depth > MAX_DEPTH:
+def _parse_choice(text: str, head: re.Match[str], outer: tuple[_Number | None, ...]) -> tuple[_Choice, int]:
+    if len(outer) == MAX_DEPTH:
         raise MessageError(f"its plurals and selects are nested more than {MAX_DEPTH} deep")
     number = None if head["kind"] == "select" else _Number(head["name"], int(head["offset"] or 0))
     branches, at = [], head.end()
     while opening := _BRANCH.match(text, at):
-        body, at = _parse(text, opening.end(), number or outer, bool(number), depth)
+        body, at = _parse(text, opening.end(), (*outer, number))
         if not text.startswith("}", at):
             break
         branches.append(_Branch(opening[1], opening[2], opening[3], body))
@@ -203,29 +211,17 @@ def _hoisted(nodes: list[_Node]) -> list[_Node]:
 
 
 def _moved(nodes: list[_Node]) -> list[_Node] | None:
-    """As they must be within another choice; None if they hold a number that only # can write."""
-    result: list[_Node] = []
-    for node in nodes:
-        if isinstance(node, _Number):
-            if node.offset:
-                return None
-            node = replace(node, moved=True)
-        elif isinstance(node, _Choice) and not node.number:
-            branches = []
-            for branch in node.branches:
-                if (body := _moved(branch.body)) is None:
-                    return None
-                branches.append(branch._replace(body=body))
-            node = replace(node, branches=branches)
-        result.append(node)
-    return result
+    """As they must be within another choice; None if they hold a # that would mean something else there."""
+    if any(isinstance(node, _Number | _Hashes) and node.is_fixed for node in nodes):
+        return None
+    return [replace(node, moved=True) if isinstance(node, _Number) else node for node in nodes]
 
 
 def _parts(
     nodes: list[_Node], parent: _Choice | None, doubles: bool, codes: Mapping[str, Token]
 ) -> Iterator[str | Phrase]:
     counts = bool(parent and parent.number)
-    atoms = rf"(?<!'){_QUOTED[counts]}|{_ARGUMENT}" + ("|#" if parent else "")
+    atoms = rf"(?<!')(?:'')*+{_QUOTED[counts]}|{_ARGUMENT}" + ("|#" if parent else "")
     dialect = Dialect(atoms, _unescape, partial(_escape, counts=counts, doubles=doubles), codes)
     run: list[str] = []
     for node in nodes:

@@ -35,6 +35,14 @@ def part_of(tree: Tree, body: Node, syntax: Syntax, layout: Layout, reading: Rea
     return Part(job.messages.segments, job.write, job.sources)
 
 
+def _earlier_output(syntax: Syntax, layout: Layout, reading: Reading) -> Tree | None:
+    if not reading.existing:
+        return None
+    name, data = reading.existing
+    tree = syntax.parse(source_of(data, name))
+    return None if layout.body_of(tree).is_blank else tree
+
+
 class _Job:
     def __init__(self, tree: Tree, body: Node, syntax: Syntax, layout: Layout, reading: Reading) -> None:
         self._tree, self._body, self._syntax, self._layout, self._reading = (
@@ -63,14 +71,13 @@ class _Job:
         self._added: list[tuple[Node, Node | None, list[Node]]] = []
         self._extra: list[Node] = []
 
-        self._earlier = syntax.parse(source_of(*reading.existing[::-1])) if reading.existing else None
-        if self._earlier and (earlier_body := layout.body_of(self._earlier)).is_blank:
-            self._earlier = None
+        self._earlier = _earlier_output(syntax, layout, reading)
+        output = layout.body_of(self._earlier) if self._earlier else body
         if self._earlier:
-            self._compare(self._earlier, earlier_body, body, ())
+            self._compare(self._earlier, output, body, ())
         else:
             self._translate(body, ())
-        self._tell(earlier_body if self._earlier else body)
+        self._tell(output)
 
     def _translate(self, top: Node, top_path: Path) -> None:
         for path, node in top.walk(top_path):

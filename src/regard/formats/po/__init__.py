@@ -18,7 +18,15 @@ from regard.formats.messages.plurals import (
     plurals_of,
 )
 from regard.formats.po import directives
-from regard.formats.po.catalogue import Key, catalogue_of, charset_in, field_of, new_header, with_fields
+from regard.formats.po.catalogue import (
+    Catalogue,
+    Key,
+    catalogue_of,
+    charset_in,
+    field_of,
+    new_header,
+    with_fields,
+)
 from regard.formats.po.merging import merged, moved, superseded
 from regard.formats.po.syntax import Entry
 from regard.formats.splicing import Edit, spliced
@@ -51,9 +59,11 @@ class _Job:
         is_foreign = is_other_language(catalogue.language, reading.target)
         if is_foreign:
             self._make_template()
-        is_template = is_foreign or not (catalogue.language or catalogue.is_translated)
-        if reading.existing and self._merge(*reading.existing):
-            is_template = False
+        is_template = is_foreign or catalogue.is_template
+        if reading.existing:
+            name, earlier_data = reading.existing
+            self._merge(earlier := catalogue_of(earlier_data, name))
+            is_template = earlier.is_template if earlier.header else is_template
         if is_template and reading.target:
             self._start_language(reading.target)
         self._markers = field_of(self._header, "X-Accelerator-Marker")[:1] or markers_of(
@@ -91,9 +101,8 @@ class _Job:
                 f"of its translations; to complete it instead, translate to {catalogue.language}",
             )
 
-    def _merge(self, name: str, data: bytes) -> bool:
-        """Whether the earlier output has a header, which then is the one to keep."""
-        earlier, reading = catalogue_of(data, name), self._reading
+    def _merge(self, earlier: Catalogue) -> None:
+        name, reading = earlier.source.name, self._reading
         if is_other_language(earlier.language, reading.target):
             raise RegardError(
                 f"{name}: this catalogue is for {earlier.language}, not {reading.target}; write to another"
@@ -118,7 +127,6 @@ class _Job:
             )
         if earlier.header:
             self._header, self._fields = moved(earlier.header, place), {}
-        return earlier.header is not None
 
     def _has_changed(self, key: Key, old: Entry) -> bool:
         entry = self._entries[key]

@@ -31,6 +31,10 @@ class Catalogue:
     def is_translated(self) -> bool:
         return any(any(entry.translations) for entry in self.entries.values())
 
+    @property
+    def is_template(self) -> bool:
+        return not (self.language or self.is_translated)
+
 
 def catalogue_of(data: bytes, name: str) -> Catalogue:
     head = _HEADER.search(data)

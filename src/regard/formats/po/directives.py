@@ -13,6 +13,7 @@ _SYNTAXES = {
     **dict.fromkeys(("perl", "php", "python", "ruby", "tcl"), _PRINTF),
     **dict.fromkeys(("c++", "csharp", "python-brace", "rust"), _BRACES),
 }
+_TAG = re.compile(r"(<\w[^<>=]*+=[^<>]*+>)")
 _DOUBLED = ("%%", "{{", "}}")
 _BY_POSITION = re.compile(r"%(?![({<]|\d+\$)|\{[}:!]")
 
@@ -40,6 +41,15 @@ def _syntaxes(flags: Sequence[str]) -> Iterator[re.Pattern[str]]:
     return (_SYNTAXES[name] for flag in flags if (name := flag.removesuffix("-format")) in _SYNTAXES)
 
 
-def _arguments(text: str, syntax: re.Pattern[str]) -> tuple[list[str], set[str]]:
-    directives = [found[0] for found in syntax.finditer(text) if not found[1] and found[0] not in _DOUBLED]
-    return [directive for directive in directives if _BY_POSITION.match(directive)], set(directives)
+def _arguments(text: str, syntax: re.Pattern[str]) -> tuple[list[tuple[str, str]], set[str]]:
+    """Those taken by position, each with the tag that holds it, as in <a href="%s">; and all."""
+    ordered, every = [], set()
+    for index, part in enumerate(_TAG.split(text)):
+        directives = [
+            found[0] for found in syntax.finditer(part) if not found[1] and found[0] not in _DOUBLED
+        ]
+        ordered += [
+            (directive, part if index % 2 else "") for directive in filter(_BY_POSITION.match, directives)
+        ]
+        every.update(directives)
+    return ordered, every

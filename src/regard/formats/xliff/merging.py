@@ -53,6 +53,8 @@ def with_earlier_work(
             edits += _as_notes(document, unit, old)
         elif old.is_translated or (not unit.is_translated and unit.is_translatable == old.is_translatable):
             edits.append(Edit(unit.element.start, unit.element.end, _markup(earlier, old.element)))
+        else:
+            edits += _as_notes(document, unit, old)
     edits += _appended(document, earlier, extra)
     if changed:
         messages.notes.append(
