@@ -4,39 +4,10 @@ from itertools import product
 
 import numpy as np
 import pytest
+from table_decoder import END, SETTINGS, START, TableDecoder, log_probabilities
 
-from regard.protocol import Step
 from regard.search import BeamSearch, Request, search
 from regard.spec import GenerationSettings
-
-START, END, VOCABULARY = 0, 1, 4
-SETTINGS = GenerationSettings(start_token=START, end_tokens=(END,))
-
-
-def log_probabilities(source, target):
-    return np.log(np.random.default_rng([*source, 99, *target]).dirichlet([1, 0.5, 2, 2])).astype(np.float32)
-
-
-class TableDecoder:
-    def __init__(self):
-        self.rows, self.batches = [], []
-
-    def join(self, sources):
-        self.rows += [(tuple(source), ()) for source in sources]
-
-    def keep(self, rows):
-        self.rows = [self.rows[row] for row in rows]
-
-    def step(self, tokens, *, k, banned=None, renormalize=False, named=None, logits=False):
-        self.rows = [(source, (*target, t)) for (source, target), t in zip(self.rows, tokens, strict=True)]
-        self.batches.append([source for source, _ in self.rows])
-        scores = np.full((len(tokens), VOCABULARY + k), -np.inf, np.float32)
-        scores[:, :VOCABULARY] = [log_probabilities(*row) for row in self.rows]
-        named_scores = None if named is None else np.take_along_axis(scores, named, 1)
-        if banned is not None:
-            np.put_along_axis(scores, banned, -np.inf, 1)
-        best = np.argsort(-scores, 1, kind="stable")[:, :k]
-        return Step(best.astype(np.int32) % VOCABULARY, np.take_along_axis(scores, best, 1), named_scores)
 
 
 def run(requests, beams, batch_size=4, settings=SETTINGS, decoder=None):

@@ -74,8 +74,8 @@ def test_sentences_written_without_spaces_get_them_in_a_language_that_has_them(t
         assert both == first + space + second
 
 
-def test_characters_that_the_model_cannot_read_are_named(t5):
-    (result,) = t5.translate(["The sign says 鹤 and the fee is ₿2."])
+def test_raw_names_the_characters_that_the_model_cannot_read(t5):
+    (result,) = t5.translate(["The sign says 鹤 and the fee is ₿2."], raw=True)
     (warning,) = result.warnings
     assert "cannot read '鹤', '₿'" in warning
     assert not re.search("<unk>|⁇", result.text)
@@ -101,10 +101,11 @@ def test_a_checkpoints_minimum_length_forces_no_invented_text(tmp_path):
     assert texts(Translator(tmp_path).translate(SENTENCES, raw=True)) != texts(expected)
 
 
-def test_numbers_that_the_tokenizer_folds_are_reported_and_a_minus_sign_is_kept(t5):
+def test_numbers_that_the_tokenizer_folds_are_kept_and_raw_reports_them(t5):
     power, minus = t5.translate(["There are 10⁶ people.", "It was −5 degrees."])
-    assert "⁶ did not come through" in power.warnings[0]
+    assert ("10⁶" in power.text, power.warnings) == (True, [])
     assert ("-5" in minus.text, minus.warnings) == (True, [])
+    assert "⁶ did not come through" in t5.translate(["There are 10⁶ people."], raw=True)[0].warnings[0]
 
 
 def test_a_prefix_needs_no_space_of_its_own():
@@ -189,17 +190,18 @@ def test_many_windows_keep_their_order(tiny):
 
 def test_a_file_keeps_its_line_ends_and_its_warnings_name_their_lines(t5, tmp_path):
     source, output = tmp_path / "in.txt", tmp_path / "out.txt"
-    source.write_bytes("Good morning.\r\n\r\n  The sign says 鹤.\r\n".encode("utf-16"))
-    (warning,) = t5.translate_file(source, output)
+    lines = ["Good morning.", "The sign on the door says that the shop is closed."]
+    source.write_bytes("{}\r\n\r\n  {}\r\n".format(*lines).encode("utf-16"))
+    (warning,) = t5.translate_file(source, output, max_tokens=13)
     assert warning.startswith(f"{source}:3: ")
-    first, third = texts(t5.translate(["Good morning.", "The sign says 鹤."]))
-    assert output.read_bytes().decode() == f"{first}\r\n\r\n  {third}\r\n"
+    first, third = texts(t5.translate(lines, max_tokens=13))
+    assert output.read_bytes() == f"{first}\r\n\r\n  {third}\r\n".encode("utf-16")
 
 
 def test_progress_rises_to_the_size_of_the_file(tiny, tmp_path):
     calls = []
     source = tmp_path / "in.txt"
-    source.write_text(f"The old bridge.{' ' * 3000}\n" * 150, "utf-16")
+    source.write_text("".join(f"The old bridge.{' ' * 3000}{n}\n" for n in range(150)), "utf-16")
     translator = Translator(tiny("marian")[0], progress=lambda *call: calls.append(call))
     translator.translate_file(source, tmp_path / "out.txt", format="lines", beams=1)
     size = source.stat().st_size

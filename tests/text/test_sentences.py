@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from regard.text.sentences import has_letters, split_clauses, split_sentences
+from regard.text.sentences import has_letters, split_clauses, split_in_two, split_sentences
 
 PIECES = [*" .,;!?…。」\"'()»-\t\u2028\xa0\u0301é鹤", " ", ". ", "Mr", "The", "word", "1", "2", "a", "U.S"]
 
@@ -65,6 +65,23 @@ def test_sentences_are_found(language, expected):
 @pytest.mark.parametrize("separator", "\t\r\f\x85\u2028\u2029")
 def test_separators_stay_in_the_gaps(separator):
     assert sentences(f"first half{separator}second half") == ["first half", "second half"]
+
+
+def test_a_sentence_is_halved_at_its_strongest_boundary_if_it_has_one():
+    def halves(text):
+        return [text[start:end] for start, end in split_in_two(text)]
+
+    assert halves("We came, we saw; then we left, and slept.") == [
+        "We came, we saw;",
+        "then we left, and slept.",
+    ]
+    assert halves("We came early, we saw it all, and we left.") == [
+        "We came early,",
+        "we saw it all, and we left.",
+    ]
+    assert halves("Well, it cost 1,200 pounds more than we had.") == [
+        "Well, it cost 1,200 pounds more than we had."
+    ]
 
 
 def test_golden_rules(data):

@@ -62,7 +62,7 @@ class GuidedSearch(BeamSearch):
         return self._retire(live)
 
     def _options(self) -> list[dict[int, float]]:
-        """For each row, the sums after its likeliest tokens, the best first, and then after those it needs."""
+        """For each row, the sums after its likeliest tokens, in order, and then after those it needs."""
         wanted = [standing.wanted for standing in self._standings]
         named = np.full((len(wanted), max(1, *map(len, wanted))), NO_TOKEN, np.int32)
         for row, tokens in zip(named, wanted, strict=True):
@@ -89,8 +89,12 @@ class GuidedSearch(BeamSearch):
             for rank, (token, total) in enumerate(sums.items()):
                 if token not in standing.wanted and rank and (is_over or (rank > 1 and total < likely)):
                     continue
-                if length >= self._limits[index] or (token in ends and standing.complete):
+                if token in ends and standing.complete:
                     self._finish(index, row, token, total)
+                elif length >= self._limits[index]:
+                    # A loop is likely, and would push out the outputs that met the guide.
+                    if not (token in ends or self._sentences[index].finished):
+                        self._finish(index, row, token, total)
                 elif token not in ends and (after := guide([*tokens, token])):
                     yield _Candidate(total, row, token, after)
 

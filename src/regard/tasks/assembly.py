@@ -2,12 +2,13 @@
 
 import heapq
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
 from regard.tasks.alignment import Aligner, Alignment
 from regard.tasks.repairs import Candidate
+from regard.tasks.requests import about
 from regard.tasks.results import Alternative, Translated, Translation
 from regard.tasks.tags import place
 from regard.text.content import Content, Mark, content_of, spelled
@@ -44,7 +45,7 @@ def pieces_of(whole: Protected, spans: Sequence[Span]) -> list[Piece]:
     return pieces
 
 
-def place_marks(pieces: Sequence[Piece], aligner: Callable[[], Aligner], language: str | None) -> None:
+def place_marks(pieces: Sequence[Piece], aligner: Aligner, language: str | None) -> None:
     """Set `placed` in each piece. The aligner sees stand-ins, as the model did."""
     jobs = []
     for piece in pieces:
@@ -58,7 +59,7 @@ def place_marks(pieces: Sequence[Piece], aligner: Callable[[], Aligner], languag
             ]
     if not jobs:
         return
-    alignments = aligner().align([(source[0], target[0]) for _, _, source, target in jobs])
+    alignments = aligner.align([(source[0], target[0]) for _, _, source, target in jobs])
     for (piece, into, (_, theirs), (_, ours)), alignment in zip(jobs, alignments, strict=True):
         placed = _place(alignment, [(theirs[offset], mark) for offset, mark in piece.marks])
         into += [(_nearest(ours, offset), mark) for offset, mark in placed]
@@ -88,16 +89,17 @@ def assemble(whole: Protected, pieces: Sequence[Piece], n_best: int, space: str)
     alternatives = [
         Alternative(spelled(content), choice[1]) for content, choice in zip(contents, choices, strict=True)
     ]
-    warnings = [about(p.passage.spelled(), fault.message) for p in pieces for fault in p.found[0].faults]
+    warnings = [
+        about(p.passage.spelled(), fault.message)
+        for p in pieces
+        for fault in p.found[0].faults
+        if fault.message
+    ]
     return Translated(
         contents[0],
         Translation(alternatives[0].text, alternatives[0].score, warnings, alternatives),
         tuple(dict.fromkeys(fallback for piece in pieces for fallback in piece.found[0].fallbacks)),
     )
-
-
-def about(source: str, warning: str) -> str:
-    return f"{source if len(source) <= 40 else source[:39] + '…'!r}: {warning}"
 
 
 # How many of its pieces are worse than they might be, its score, the earlier choice and the last part.

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
 from types import UnionType
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from regard.errors import RegardError
-from regard.text.glossary import Glossary
+
+if TYPE_CHECKING:
+    from regard.text.glossary import Glossary
 
 DEFAULT_BEAMS = 4
 MAX_BEAMS = 64
@@ -62,7 +64,7 @@ class SearchOptions:
     length_penalty: float | None = None
     no_repeat_ngram: int | None = None
     max_tokens: int | None = None
-    glossary: Glossary | None = None
+    glossary: "Glossary | None" = None
     protect: tuple[str, ...] = ()  # regular expressions for more text that must stay as it is
 
     def __post_init__(self) -> None:
@@ -76,7 +78,10 @@ class SearchOptions:
             require_whole("the no-repeat n-gram size", self.no_repeat_ngram, 0)
         if self.max_tokens is not None:
             require_whole("max tokens", self.max_tokens, 1, 16384)
-        require_type("glossary", self.glossary, Glossary | None, "a Glossary")
+        if self.glossary is not None:
+            from regard.text.glossary import Glossary
+
+            require_type("glossary", self.glossary, Glossary, "a Glossary")
         require_type("protect", self.protect, tuple | list, "a list of regular expressions")
         object.__setattr__(self, "protect", tuple(self.protect))
         for pattern in self.protect:

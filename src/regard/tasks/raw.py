@@ -1,24 +1,45 @@
-"""The result of a line that went to the model as it was. Losses are reported, and never repaired."""
+"""Translating lines as they are, as other engines do. Losses are reported, and never repaired."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from regard.search import Hypothesis, Request
-from regard.spec import Tokenizer
-from regard.tasks.assembly import about
+from regard.spec import Checkpoint, Tokenizer, TranslationTask
+from regard.tasks.options import SearchOptions, placed
+from regard.tasks.requests import Find, Window, about, characters_in, request_for
 from regard.tasks.results import Alternative, Translated, Translation
-from regard.text.content import content_of
+from regard.text.content import content_of, spelled
+
+_REMEDY = "without --raw it is cut into sentences"
 
 
-def raw_result(
-    tokenizer: Tokenizer, source: str, request: Request | None, found: Sequence[Hypothesis]
-) -> Translated:
-    """Without a request, the line was blank."""
-    alternatives = [Alternative(tokenizer.decode(each.tokens), each.score) for each in found]
-    best, *_ = alternatives = alternatives or [Alternative(source, 0.0)]
-    losses = _losses(tokenizer, source, request, found[0], best.text) if request else ()
-    warnings = [about(source, loss) for loss in losses]
-    return Translated(content_of([best.text]), Translation(best.text, best.score, warnings, alternatives))
+def translate_raw(
+    checkpoint: Checkpoint, task: TranslationTask, window: Window, options: SearchOptions, find: Find
+) -> list[Translated]:
+    tokenizer, sources = checkpoint.tokenizer, [spelled(content) for _, content in window]
+    requests = {}
+    for index, source in enumerate(sources):
+        if source.strip():
+            with placed(window[index][0]):
+                ids = tokenizer.encode(task.prefix + source)
+                requests[index] = request_for(
+                    ids, checkpoint.config.max_positions, options.max_tokens, _REMEDY
+                )
+    found = dict(zip(requests, find([*requests.values()], characters_in(window)), strict=True))
+    results = []
+    for index, source in enumerate(sources):
+        alternatives, warnings = [Alternative(source, 0.0)], []
+        if hypotheses := found.get(index):
+            alternatives = [
+                Alternative(tokenizer.decode(h.tokens), h.score) for h in hypotheses[: options.n_best]
+            ]
+            losses = _losses(tokenizer, source, requests[index], hypotheses[0], alternatives[0].text)
+            warnings = [about(source, loss) for loss in losses]
+        best = alternatives[0]
+        results.append(
+            Translated(content_of([best.text]), Translation(best.text, best.score, warnings, alternatives))
+        )
+    return results
 
 
 def _losses(

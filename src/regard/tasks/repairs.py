@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from regard.search import Hypothesis, Request
 from regard.tasks.options import SearchOptions
 from regard.tasks.wording import Checklist, Wording
-from regard.text.checks import Fault, FaultKind, find_faults, without_loops
+from regard.text.checks import Fault, FaultKind, find_faults, is_label, without_loops
 from regard.text.languages import word_space
 from regard.text.sentences import has_letters, split_in_two
 from regard.text.spelling import GAP
@@ -22,7 +22,8 @@ _GRAVITY: dict[FaultKind, int] = {
     "long": 3,
     "term": 3,
     "number": 3,
-    "spelling": 1,
+    "spelling": 2,
+    "terse": 1,
 }
 _REQUIRED = {"slot", "term", "number"}
 
@@ -53,49 +54,68 @@ class Repairs:
 
     def translate(self, passage: Passage) -> Work:
         """The first request has no guide, and all later ones have. An earlier result wins a tie."""
-        found = yield from self._search(passage, Disguise.LIGHT, None)
+        stand_ins = self._disguised(passage, Disguise.LIGHT)
+        (hypotheses,) = yield [self._wording.request(stand_ins.source, self._options.max_tokens)]
+        found = self._judged(passage, stand_ins, hypotheses)
         if found[0].has("cut") and self._options.max_tokens:
             return self._completed(passage, found)  # the caller's own limit
 
+        loops = found[0].has("loop")
         # Forcing a number into a translation that lacks its whole clause would only hide the loss.
-        is_cut_first = found[0].has("short", "cut", "loop", "long")
-        if is_cut_first:
-            found = _best(found, (yield from self._in_clauses(passage)))
-        if found[0].has(*_REQUIRED):
-            found = _best(found, (yield from self._search(passage, Disguise.FIRM, "constraints")))
+        if is_cut_first := found[0].has("short", "terse", "long", "cut"):
+            found = _best(found, (yield from self._in_clauses(passage, loops)))
+        if found[0].has(*_REQUIRED, "loop"):
+            found = _best(found, (yield from self._guided(passage, Disguise.FIRM, loops, "constraints")))
         if found[0].has("term"):
-            found = _best(found, (yield from self._search(passage, Disguise.FULL, "stand-ins")))
-        if found[0].has(*_REQUIRED, "short") and not is_cut_first:
-            found = _best(found, (yield from self._in_clauses(passage)))
+            found = _best(found, (yield from self._guided(passage, Disguise.FULL, loops, "stand-ins")))
+        if found[0].has(*_REQUIRED, "loop", "short", "terse") and not is_cut_first:
+            found = _best(found, (yield from self._in_clauses(passage, loops)))
         return self._completed(passage, found)
 
-    def _search(self, passage: Passage, disguise: Disguise, fallback: str | None) -> Work:
-        stand_ins = StandIns(passage, disguise, self._languages[1])
-        (hypotheses,) = yield [self._request(passage, stand_ins, guided=fallback is not None)]
-        found = self._judged(passage, stand_ins, hypotheses)
-        return [replace(candidate, fallbacks=(fallback,)) for candidate in found] if fallback else found
+    def _guided(self, passage: Passage, disguise: Disguise, loops: bool, fallback: str) -> Work:
+        (found,) = yield from self._search([passage], disguise, loops)
+        return [replace(candidate, fallbacks=(fallback,)) for candidate in found]
 
-    def _in_clauses(self, passage: Passage) -> Work:
+    def _in_clauses(self, passage: Passage, loops: bool) -> Work:
         parts = [passage.part(*span) for span in split_in_two(passage.text)]
         if len(parts) < 2 or not all(has_letters(part.text) for part in parts):
             return []
-        shown = [StandIns(part, Disguise.FIRM, self._languages[1]) for part in parts]
-        answers = yield [self._request(*pair, guided=True) for pair in zip(parts, shown, strict=True)]
-        found = [self._judged(*each)[:1] for each in zip(parts, shown, answers, strict=True)]
-        if not all(found) or any(best.has("empty", "cut") for (best,) in found):
+        found = yield from self._search(parts, Disguise.FIRM, loops)
+        if not all(each and not each[0].has("empty", "cut") for each in found):
             return []
-        (first,), (second,) = found
+        first, second, ending = found[0][0], found[1][0], parts[0].text[-1]
         # The model ends a clause as if it were a sentence.
-        ending = parts[0].text[-1]
         opening = first.text.rstrip(" .,;:，。") + ending if ending in ",;:" else first.text
         text = opening + word_space(self._languages[1]) + second.text
-        return [self._checked(passage, text, first.score + second.score, (), "clauses")]
+        unspelt = tuple(fault for fault in (*first.faults, *second.faults) if fault.kind == "spelling")
+        return [self._checked(passage, text, first.score + second.score, unspelt[:1], "clauses")]
 
-    def _request(self, passage: Passage, stand_ins: StandIns, *, guided: bool) -> Request:
-        request = self._wording.request(stand_ins.source, self._options.max_tokens)
-        if not guided:
-            return request
-        return replace(request, guide=Checklist(self._wording, stand_ins.requirements(), _known(passage)))
+    def _search(
+        self, passages: list[Passage], disguise: Disguise, loops: bool
+    ) -> Generator[list[Request], list[list[Hypothesis]], list[list[Candidate]]]:
+        shown = [self._disguised(passage, disguise) for passage in passages]
+        if not all(self._wording.takes(stand_ins.source) for stand_ins in shown):
+            return [[] for _ in passages]
+        requests = []
+        for passage, stand_ins in zip(passages, shown, strict=True):
+            unlooped = passage.text if loops else None
+            guide = Checklist(self._wording, stand_ins.requirements(), _known(passage), unlooped)
+            requests.append(
+                replace(self._wording.request(stand_ins.source, self._options.max_tokens), guide=guide)
+            )
+        answers = yield requests
+        return [self._judged(*each) for each in zip(passages, shown, answers, strict=True)]
+
+    def _disguised(self, passage: Passage, disguise: Disguise) -> StandIns:
+        """Names and terms can be longer than stand-ins, and than a model has room for."""
+        stand_ins = StandIns(passage, disguise, self._languages[1])
+        if (
+            disguise is Disguise.FULL
+            or not (passage.slots or passage.terms)
+            or self._wording.takes(stand_ins.source)
+        ):
+            return stand_ins
+        return self._disguised(passage, Disguise(disguise + 1))
 
     def _judged(self, passage: Passage, stand_ins: StandIns, hypotheses: list[Hypothesis]) -> list[Candidate]:
         found: list[Candidate] = []
@@ -116,12 +136,12 @@ class Repairs:
                 passage, text, score, () if complete else (cut,), "hypothesis" * bool(rank)
             )
             yield candidate
-            if candidate.has("loop") and complete:
+            if candidate.has("loop") and is_label(passage.text):
                 looping.append(candidate)
         for candidate in looping:
-            yield self._checked(
-                passage, without_loops(passage.text, candidate.text), candidate.score, (), "trimmed"
-            )
+            unfinished = tuple(fault for fault in candidate.faults if fault.kind in ("cut", "spelling"))
+            text = without_loops(passage.text, candidate.text)
+            yield self._checked(passage, text, candidate.score, unfinished, "trimmed")
 
     def _checked(
         self, passage: Passage, text: str, score: float, faults: tuple[Fault, ...], fallback: str
@@ -144,8 +164,10 @@ class Repairs:
         completed = []
         for candidate in found[: self._options.n_best]:
             text, fallbacks = candidate.text, candidate.fallbacks
-            if candidate.has("slot"):
-                text, fallbacks = passage.with_every_slot(text), (*fallbacks, "inserted")
+            if candidate.has("loop"):
+                text, fallbacks = without_loops(passage.text, text), (*fallbacks, "trimmed")
+            if (whole := passage.with_every_slot(text)) != text:
+                text, fallbacks = whole, (*fallbacks, "inserted")
             completed.append(replace(candidate, text=passage.spaced_as_source(text), fallbacks=fallbacks))
         return completed
 

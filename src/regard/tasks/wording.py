@@ -2,35 +2,34 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import groupby
-from os.path import commonprefix
+from itertools import chain, groupby
 
-from regard.errors import RegardError
 from regard.search import Request, Standing
-from regard.spec import Tokenizer, TranslationTask
+from regard.spec import Checkpoint, TranslationTask
+from regard.tasks.requests import MAX_SOURCE_TOKENS, request_for
 from regard.text.alphabet import Alphabet, plain
+from regard.text.checks import find_loop
 from regard.text.protection import SLOT
 from regard.text.spelling import GAP, respelled
 from regard.text.stand_ins import Requirement
 
 # On long runs of clauses, t5-small leaves out next to nothing at 96 tokens a piece, and a ninth at 128.
 _PIECE_TOKENS = 80
-# For models with relative positions, which have no limit of their own.
-_MAX_SOURCE_TOKENS = 4096
 _PURSUED = 4  # of the requirements that are still open, the search tries so many at each step
 
 
 class Wording:
     """Threads may share it."""
 
-    def __init__(self, tokenizer: Tokenizer, positions: int | None, task: TranslationTask) -> None:
+    def __init__(self, checkpoint: Checkpoint, task: TranslationTask) -> None:
+        tokenizer, positions = checkpoint.tokenizer, checkpoint.config.max_positions
         self.tokenizer, self.task, self._positions = tokenizer, task, positions
         self.alphabet = Alphabet(
             lambda text: bool(tokenizer.unknown_text(text)),
             lambda text: tokenizer.decode(tokenizer.encode(text)),
         )
         # The translation needs positions too, and may be the longer.
-        room = min(_PIECE_TOKENS, (positions or _MAX_SOURCE_TOKENS) // 2)
+        room = min(_PIECE_TOKENS, (positions or MAX_SOURCE_TOKENS) // 2)
         self._longest_piece = len(tokenizer.encode(task.prefix)) + room
         self._spellings: dict[int, str] = {}
 
@@ -38,16 +37,15 @@ class Wording:
         shown = plain(text).replace(SLOT, " X1")
         return len(self.tokenizer.encode(self.task.prefix + shown)) <= self._longest_piece
 
-    def request(self, text: str, max_tokens: int | None, remedy: str = "shorten the prefix") -> Request:
+    def takes(self, text: str) -> bool:
+        return len(self.tokenizer.encode(self.task.prefix + text)) <= (self._positions or MAX_SOURCE_TOKENS)
+
+    def request(self, text: str, max_tokens: int | None) -> Request:
         ids = self.tokenizer.encode(self.task.prefix + text)
-        if len(ids) > (most := self._positions or _MAX_SOURCE_TOKENS):
-            raise RegardError(f"the text has {len(ids):,} tokens, and the model takes {most:,}; {remedy}")
-        # Tied to the source, so that a long sentence is not cut short and a loop ends soon.
-        max_tokens = max_tokens or 3 * len(ids) + 16
-        return Request(ids, min(max_tokens, self._positions or max_tokens))
+        return request_for(ids, self._positions, max_tokens, "shorten the prefix")
 
     def text(self, tokens: Sequence[int], known: Iterable[str]) -> str:
-        """With the letters that the model has no token for, from `known` texts or the language, or else GAP."""
+        """Letters that the model has no token for come from `known` texts or the language, or are GAP."""
         unknown = self.tokenizer.unknown_id
         if unknown not in tokens:
             return self.tokenizer.decode(tokens).strip()
@@ -62,7 +60,11 @@ class Wording:
             if token not in spellings:
                 spellings[token] = GAP if token == self.tokenizer.unknown_id else self._within_text([token])
         text = "".join(map(spellings.__getitem__, tokens))
-        return self.text(tokens, known) if GAP in text else text
+        if GAP not in text:
+            return text
+        if self.tokenizer.unknown_id in tokens:
+            return respelled(text.lstrip(), self.task.target, known, self.alphabet.lacking)
+        return self.tokenizer.decode(tokens)  # a character may take several tokens
 
     def forms(self, text: str) -> list[tuple[int, ...]]:
         """The tokens that write `text` after a space, and at the start if those differ."""
@@ -71,7 +73,7 @@ class Wording:
     def _bare(self, text: str) -> tuple[int, ...]:
         """Without the special tokens around it."""
         ids, specials = self.tokenizer.encode_target(text), self.tokenizer.encode_target("")
-        start = len(commonprefix([ids, specials]))
+        start = len(specials) - 1 if specials else 0  # only the last follows the text
         return tuple(ids[start : len(ids) - len(specials) + start])
 
     @cached_property
@@ -90,16 +92,21 @@ class Wording:
 class Checklist:
     """A `Guide` that judges the text, so it does not matter with which tokens the model spells a thing."""
 
-    def __init__(self, wording: Wording, required: Sequence[Requirement], known: Sequence[str]) -> None:
-        self._wording, self._required, self._known = wording, required, known
-        self._forms = [[form for text in r.spellings for form in wording.forms(text)] for r in required]
+    def __init__(
+        self, wording: Wording, required: Sequence[Requirement], known: Sequence[str], unlooped: str | None
+    ) -> None:
+        """`known` is as for `Wording.text`. With the source as `unlooped`, no output may hold a loop."""
+        self._wording, self._required, self._known, self._unlooped = wording, required, known, unlooped
+        self._forms = [[*dict.fromkeys(chain(*map(wording.forms, r.spellings)))] for r in required]
         self._sizes = [max(map(len, forms), default=1) for forms in self._forms]
 
     def __call__(self, tokens: list[int]) -> Standing | None:
         text = self._wording.draft(tokens, self._known)
+        if self._unlooped and find_loop(self._unlooped, text):
+            return None
         progress, is_waiting, lacking = 0, False, []
         for requirement, forms, size in zip(self._required, self._forms, self._sizes, strict=True):
-            found, is_early = requirement.count(text), requirement.in_turn and is_waiting
+            found, is_early = len(requirement.pattern.findall(text)), requirement.in_turn and is_waiting
             if (found and is_early) or (requirement.exact and found > requirement.times):
                 return None
             progress += size * min(found, requirement.times)

@@ -9,11 +9,8 @@ from regard.text.patterns import Stretch
 
 # Typography that says nothing which the plain form does not. Few vocabularies have it.
 _PLAIN = str.maketrans("\N{MINUS SIGN}\N{HYPHEN}\N{NON-BREAKING HYPHEN}", "---", "\N{SOFT HYPHEN}")
-_UNACCENTED = str.maketrans(
-    dict(
-        pair.split(":")
-        for pair in "ł:l Ł:L ø:o Ø:O đ:d Đ:D ı:i ð:d þ:th Þ:Th æ:ae Æ:Ae œ:oe Œ:Oe ß:ss".split()
-    )
+_UNACCENTED = str.maketrans("łŁøØđĐıð", "lLoOdDid") | str.maketrans(
+    {"æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe"}
 )
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 # A word or a number, or any other character, with the accents that follow.

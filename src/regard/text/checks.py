@@ -4,31 +4,37 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from regard.text.languages import UNSPACED
+from regard.text.languages import wordiness
 from regard.text.numbers import added_numbers, lost_numbers, numbers_in
+from regard.text.words import Span, split_words
 
-FaultKind = Literal["empty", "slot", "cut", "loop", "short", "long", "term", "number", "spelling"]
+FaultKind = Literal["empty", "slot", "cut", "loop", "short", "terse", "long", "term", "number", "spelling"]
 
-_WORD = re.compile(rf"(?:(?![{UNSPACED}])[^\W_])+|[{UNSPACED}]")
 _STUTTER = re.compile(r"([^\d\s]{1,8}?)\1{5,}")
-_DENSE = re.compile("[\u3400-\u9fff\U00020000-\U0003ffff]"), re.compile("[\u3040-\u30ff\uac00-\ud7af]")
+_HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003ffff]")
+_SYLLABLE = re.compile("[\u3040-\u30ff\uac00-\ud7af]")
 _LONGEST_PHRASE, _LABEL_WORDS = 24, 3
-# In letters. Chosen on references, for about one false alarm in 500 sentences.
-_SHORT, _LONG, _SLACK = 0.62, 2.0, 12
+# Shares of the expected length, and a margin in letters. People pass the outer two about once in 1,000.
+_SHORT, _TERSE, _LONG, _SLACK = 0.6, 0.75, 1.9, 7
 
 
 class Fault(NamedTuple):
     kind: FaultKind
-    message: str
+    message: str  # empty for a doubt, which is worth another try but no warning
 
 
 def find_faults(source: str, translation: str, languages: tuple[str | None, str | None]) -> Iterator[Fault]:
     if (repeated := find_loop(source, translation)) is not None:
-        yield Fault("loop", f"the translation repeats {translation[slice(*repeated)].strip(' ,')[:30]!r}")
-    expected, found = _length(source), _length(translation)
-    if found < _SHORT * expected - _SLACK / 2:
+        yield Fault(
+            "loop",
+            f"the model repeated {translation[slice(*repeated)].strip(' ,')[:30]!r}, so it may have lost its way",
+        )
+    expected = _length(source) * wordiness(languages[1]) / wordiness(languages[0])
+    if (found := _length(translation)) < _SHORT * expected - _SLACK:
         yield Fault("short", "the translation is far shorter, so something may be missing")
-    if found > _LONG * expected + _SLACK:
+    elif found < _TERSE * expected - _SLACK:
+        yield Fault("terse", "")
+    elif found > _LONG * expected + 2 * _SLACK:
         yield Fault("long", "the translation is far longer, so something may be made up")
     wanted = numbers_in(source)
     for number in lost_numbers(wanted, translation, languages[1]):
@@ -37,12 +43,17 @@ def find_faults(source: str, translation: str, languages: tuple[str | None, str 
         yield Fault("number", f"the translation adds the number {number.written}")
 
 
-def find_loop(source: str, translation: str) -> tuple[int, int] | None:
-    """The span of the needless copies, where the translation repeats itself and the source does not."""
-    words, theirs = list(_WORD.finditer(translation)), _WORD.findall(source.lower())
-    ours = [word[0].lower() for word in words]
-    if (run := _repetition(ours, is_label=len(theirs) <= _LABEL_WORDS)) and not _repeats(theirs, run[2]):
-        return words[run[0] - 1].end(), words[run[1] - 1].end()
+def is_label(source: str) -> bool:
+    return len(_words(source)) <= _LABEL_WORDS
+
+
+def find_loop(source: str, translation: str) -> Span | None:
+    """Where the needless copies are, if the translation repeats itself and the source does not."""
+    ours, theirs = _words(translation), [*_words(source).values()]
+    run = _repetition([*ours.values()], is_label=len(theirs) <= _LABEL_WORDS)
+    if run and not _repeats(theirs, run[2]):
+        ends = list(ours)
+        return ends[run[0] - 1], ends[run[1] - 1]
     if (stutter := _STUTTER.search(translation)) and not _STUTTER.search(source):
         return stutter.end(1), stutter.end()
     return None
@@ -54,8 +65,13 @@ def without_loops(source: str, translation: str) -> str:
     return translation
 
 
+def _words(text: str) -> dict[int, str]:
+    """In lower case, by where they end."""
+    return {end: text[start:end].lower() for start, end in split_words(text) if text[start].isalnum()}
+
+
 def _repetition(words: list[str], *, is_label: bool) -> tuple[int, int, int] | None:
-    """Where the copies of a phrase start and end, and its size. "die die" and "nous nous" are grammar."""
+    """Where the copies of a phrase start and end, and its size. "die, die die" is grammar."""
     if len(set(words)) == len(words):
         return None
     for size in range(1, min(_LONGEST_PHRASE, len(words) // 2) + 1):
@@ -67,7 +83,8 @@ def _repetition(words: list[str], *, is_label: bool) -> tuple[int, int, int] | N
             if run >= size:
                 letters = sum(map(str.isalpha, "".join(words[index - size : index])))
                 whole = is_label and run + size == len(words)
-                if letters and (run >= 2 * size or whole or letters >= (4 if is_label else 10)):
+                copies = 2 if whole or letters >= (4 if is_label else 10) else 3 if letters > 4 else 4
+                if letters and run >= (copies - 1) * size:
                     return index - run, index - run % size, size
             run = 0
     if is_label and len(words) == 3 and words[0] == words[2] and len(words[0]) > 3:  # "Save and Save"
@@ -83,6 +100,4 @@ def _repeats(words: list[str], size: int) -> bool:
 def _length(text: str) -> int:
     """In letters and digits, of which a Chinese character is worth three and a syllable two."""
     length = sum(map(str.isalnum, text))
-    return (
-        length if text.isascii() else length + 2 * len(_DENSE[0].findall(text)) + len(_DENSE[1].findall(text))
-    )
+    return length if text.isascii() else length + 2 * len(_HAN.findall(text)) + len(_SYLLABLE.findall(text))

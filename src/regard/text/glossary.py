@@ -1,6 +1,5 @@
 """Terms that must have a given translation, or none, and finding them in a text."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -10,11 +9,9 @@ from typing import NamedTuple
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.text.glossary_table import read_entries
-from regard.text.languages import UNSPACED
+from regard.text.words import split_words
 
 MAX_TERM_LENGTH = 200
-# Words, and any other character alone, as in scripts that do not show where a word ends.
-_UNIT = re.compile(rf"(?:(?![{UNSPACED}])\w[\u0300-\u036f]*)+|\S")
 
 
 class Term(NamedTuple):
@@ -59,8 +56,8 @@ class Glossary:
 
     def find(self, text: str) -> Iterator[Term]:
         """From the left, and the longest at each place."""
-        units = list(_UNIT.finditer(text))
-        keys = [_folded(unit[0]) for unit in units]
+        units = split_words(text)
+        keys = [_folded(text[start:end]) for start, end in units]
         free = 0
         for first, key in enumerate(keys):
             if first < free or key not in self._sizes:
@@ -68,7 +65,7 @@ class Glossary:
             for size in sorted(self._sizes[key], reverse=True):
                 entries = self._entries.get(tuple(keys[first : first + size]), ())
                 if entries and first + size <= len(units):
-                    start, end = units[first].start(), units[first + size - 1].end()
+                    start, end = units[first][0], units[first + size - 1][1]
                     if entry := _fitting(entries, _tidy(text[start:end])):
                         yield Term(start, end, entry.target)
                         free = first + size
@@ -79,7 +76,7 @@ class Glossary:
             raise RegardError(f"{entry.place}: the term has no letter or digit; fill it in, or remove it")
         if max(len(entry.source), len(entry.target or "")) > MAX_TERM_LENGTH:
             raise RegardError(f"{entry.place}: a term has at most {MAX_TERM_LENGTH} characters; shorten it")
-        key = tuple(map(_folded, _UNIT.findall(entry.source)))
+        key = tuple(_folded(entry.source[start:end]) for start, end in split_words(entry.source))
         alike = self._entries.setdefault(key, [])
         if earlier := next((other for other in alike if other.source == entry.source), None):
             if earlier.target != entry.target:

@@ -14,9 +14,9 @@ _ENDINGS = {
     "nl": ".?en?|'?s",
 }
 _ANY_ENDING = r"[^\W\d_]{1,4}"
-_REPLACING_A_VOWEL = "bg cs el hr it lt lv pl ro ru sk sl sr uk".split()
+_REPLACING_A_VOWEL = ("bg", "cs", "el", "hr", "it", "lt", "lv", "pl", "ro", "ru", "sk", "sl", "sr", "uk")
 _VOWELS = "aeiouyăáéíýаеиояыьйіαηο"
-_COMPOUNDING = "da de fi nb nl no sv".split()
+_COMPOUNDING = ("da", "de", "fi", "nb", "nl", "no", "sv")
 # In letters, of both the term and the rest of the word: a "Vermieter" is no kind of "Mieter".
 _COMPOUND_PART = 4
 _LETTER = rf"[^\W\d_{UNSPACED}]"

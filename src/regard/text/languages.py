@@ -21,6 +21,11 @@ _CODES = {name: entry[:2] for entry in _NAMES.split() for name in entry.split(":
 _LABEL = re.compile(r"(?:(?:source|target|term)[ _-]\(?)?([^\W_]+)(?:[-_][a-z0-9]{2,4})*(?: ?\(.*)?\)?")
 
 
+def wordiness(language: str | None) -> float:
+    """Letters for each letter of an English text."""
+    return {"de": 1.15, "fr": 1.15, "es": 1.1, "it": 1.1, "nl": 1.1, "ro": 1.1}.get(language or "", 1.0)
+
+
 def word_space(language: str | None) -> str:
     return "" if language in ("ja", "zh") else " "
 
@@ -118,16 +123,16 @@ def conventions_of(language: str | None) -> Conventions:
 # The starts of the words for these numbers, and for their ordinals.
 _NUMBERS = "0 1 2 3 4 5 6 7 8 9 10 11 12 20 30 40 50 100 1000 1000000"
 _NUMBER_WORDS = {
-    "en": "zero|no\\b one|first|once|an?\\b|single two|second|twice|both|double three|third four five|fifth six "
-    "seven eight nin[et] ten eleven twel[vf]|dozen|noon|midnight twent thirt fort fift hundred|centur "
+    "en": r"zero|no\b one|first|once|an?\b|single two|second|twice|both|double three|third four five|fifth "
+    "six seven eight nin[et] ten eleven twel[vf]|dozen|noon|midnight twent thirt fort fift hundred|centur "
     "thousand|millenn [mb]illion",
     "de": "null|kein ein|erst zwei|beide|doppel drei|dritt vier fünf sechs sieb acht neun zehn elf "
-    "zwölf|dutzend|mittag|mitternacht zwanzig drei[ßs] vierzig fünfzig (?:ein|jahr)?hundert (?:ein|jahr)?tausend "
-    "milli",
-    "fr": "zéro|aucun une?\\b|premi deux|second|double trois quatr cinq six sept huit neu[fv] dix onz "
+    "zwölf|dutzend|mittag|mitternacht zwanzig drei[ßs] vierzig fünfzig (?:ein|jahr)?hundert "
+    "(?:ein|jahr)?tausend milli",
+    "fr": r"zéro|aucun une?\b|premi deux|second|double trois quatr cinq six sept huit neu[fv] dix onz "
     "douz|midi|minuit vingt trent quarant cinquant cent|siècle mill milli",
-    "es": "cero un[oa]?\\b|primer dos|segund tres|tercer cua[tr] cinco|quint seis|sext siete|séptim ocho|octav "
-    "nueve|noven diez|décim once doce veint treinta cuarenta cincuenta cien|siglo mil mill",
+    "es": r"cero un[oa]?\b|primer dos|segund tres|tercer cua[tr] cinco|quint seis|sext siete|séptim "
+    "ocho|octav nueve|noven diez|décim once doce veint treinta cuarenta cincuenta cien|siglo mil mill",
 }
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from regard.text.languages import number_words
 
 # Groups of three may be set off by a space. Whether a point or comma is decimal shows in what follows it.
-_NUMBER = re.compile(r"(?:[1-9]\d{0,2}(?:[ \xa0\u202f\u2009'’]\d{3})+(?!\d)|\d+)(?:[.,]\d+)*")
+_NUMBER = re.compile(r"(?:[1-9]\d{0,2}(?:[ \xa0\u202f\u2009'’]\d{3})+(?!\d)|\d+)(?:[.,]\d+|h\d\d\b)*")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(\D)\d{3}(?:\1\d{3})*(?!\d)")
 _MINUS = re.compile(r"(?:^|(?<=[^\d\s%] )|(?<=[(=]))[-−]$")
 _AFTERNOON = re.compile(r"(?i)\s?p\.?m\b")
@@ -46,16 +46,15 @@ def lost_numbers(wanted: list[Number], translation: str, language: str | None) -
     if not unmatched and not any(number.negative for number in wanted):
         return []
     # Dates and lists change their separators, and "2 100-metre races" is two numbers.
-    runs = Counter(
-        _value(run) for n in found if _take(spare, n.value) for run in re.findall(r"\d+", n.written)
-    )
-    lost = []
-    for number in unmatched:
-        parts = [_value(run) for run in re.findall(r"\d+", number.written)]
-        is_decimal = number.value.count(".") == 1 and " " not in number.written
-        regrouped = not is_decimal and all(_take(runs, part) for part in parts)
-        if not (regrouped or _is_reworded(number, translation, found, language)):
-            lost.append(number)
+    runs = Counter(run for number in found if _take(spare, number.value) for run in _parts(number))
+    lost = [
+        number
+        for number in unmatched
+        if not (
+            all(_take(runs, part) for part in _parts(number))
+            or _is_reworded(number, translation, found, language)
+        )
+    ]
     signs = len(re.findall(r"(?i)[-−–] ?\d|minus|moins|menos|negati", translation))
     return lost + [number for number in wanted if number.negative and number not in lost][signs:]
 
@@ -71,6 +70,20 @@ def added_numbers(wanted: list[Number], source: str, translation: str, language:
     return [number for number in extra if len(number.value) > 2]
 
 
+def number_pattern(number: Number, language: str | None) -> re.Pattern[str]:
+    """Its usual spellings. This is quick enough for every step of a search, and `lost_numbers` is not."""
+    spellings = [re.escape(number.written)]
+    for value in (number.value, *number.others):
+        whole, *rest = value.split(".")
+        spellings.append(
+            "[.,:h]".join([r"[ \xa0\u202f.,'’]?".join(re.findall(r".{1,3}(?=(?:...)*$)", whole)), *rest])
+        )
+    sign = "[-−–]" * number.negative
+    word = number_words(language).get(number.value)
+    digits = rf"{sign}(?<![\dXYZQ])(?<!\d[.,])0?(?:{'|'.join(spellings)})(?!\d|[.,](?!00\b)\d)"
+    return re.compile(f"{digits}|(?i:{word})" if word and not sign else digits)
+
+
 def _value(written: str) -> str:
     if not written.isascii():
         written = "".join(str(unicodedata.decimal(character, character)) for character in written)
@@ -78,6 +91,12 @@ def _value(written: str) -> str:
         written = re.sub(r"\D", "", grouped[0]) + written[grouped.end() :]
     value = re.sub(r"\D", ".", written)
     return re.sub(r"^0(?=\d$)|(?<=\d)\.00?$", "", value)
+
+
+def _parts(number: Number) -> list[str]:
+    if " " in number.written or number.value.count(".") > 1:
+        return [_value(run) for run in re.findall(r"\d+", number.written)]
+    return [number.value]
 
 
 def _take(spare: Counter[str], *values: str) -> bool:

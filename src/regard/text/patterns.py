@@ -45,8 +45,7 @@ _EMOJI = "\u2190-\u21ff\u2300-\u23ff\u25a0-\u27bf\u2900-\u297f\u2b00-\u2bff\U000
 _PRIVATE = "\ue000-\uf8ff\U000f0000-\U0010ffff"
 _CLOCK = r"(?<![\w:.,])\d{1,2}:[0-5]\d(?::[0-5]\d(?:[.,]\d{1,6})?)?(?![\d:]\d|\d)"
 
-# Placeholders that take their values in turn, and so must keep their order. So must a tag without a partner.
-_IN_TURN = re.compile(rf"%{_CONVERSION}|(?<!\{{)\{{(?:[:!][^{{}}]*)?\}}|</?\w")
+_IN_TURN = re.compile(rf"%(?!L\d){_CONVERSION}|(?<!\{{)\{{(?:[:!][^{{}}]*)?\}}")
 _CHOICE = re.compile(
     r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,(?:\s*offset:\s*\d+)?\s*=?[\w-]+\s*\{"
 )
@@ -62,8 +61,9 @@ def _table() -> list[tuple[Kind, str]]:
         ("break", rf"<%(?![=-]).{{0,500}}?%>|<!--.{{0,2000}}?-->|(?i:</?(?:{_BLOCKS}){_ATTRIBUTES}\s*/?>)"),
         ("value", r"\{\{.{0,500}?\}\}\}?|<%[=-].{0,500}?%>|<\?.{0,500}?\?>|\[\[[^\[\]\n]{1,200}\]\]"),
         # reStructuredText, Markdown, and GNU's way to quote.
-        ("value", r"(?::[\w.+-]{1,32}){1,3}:`[^`\n]{1,500}`|``[^\n]{1,500}?``|`[^`'\s]{1,200}'(?![^`\s]*`)"),
-        ("value", r"`[^`\n]{1,500}`_{0,2}|(?<![\w|])\|\w[\w-]{0,63}\|(?![\w|])"),
+        ("value", r"(?::[\w.+-]{1,32}){1,3}:`[^`\n]{1,500}`|``[^\n]{1,500}?``"),
+        ("value", r"`[^`'\s]{1,200}(?<![,.!?])'(?![^`\s]{0,500}`|\w)"),
+        ("value", r"`[^`\n]{1,500}(?<! )`_{0,2}|(?<![\w|])\|\w[\w-]{0,63}\|(?![\w|])"),
         ("address", r"<(?:[a-z][a-z+]{1,15}://|[\w.+-]{1,64}@)[^\s<>]{1,2000}>"),
         ("value", r"<(code|kbd|samp|tt|var)>[^<>\n]{0,500}</(?:code|kbd|samp|tt|var)>"),
         ("tag", rf"</?(?:[A-Za-z][\w:.-]{{0,63}}|\d{{1,2}}){_ATTRIBUTES}\s*/?>"),
@@ -87,18 +87,25 @@ def _table() -> list[tuple[Kind, str]]:
         ("value", rf"%[A-Za-z_]\w{{2,63}}%(?![\w(])|\${_NAME}\$|%#@\w{{1,64}}@|%<{_NAME}>(?:{_CONVERSION})?"),
         ("value", rf"%%|%(?:\d{{1,2}}\$|\([^()\n]{{1,64}}\)){_CONVERSION}|%L?\d{{1,2}}(?![\d.$]?[a-z\d])"),
         ("value", rf"(?:(?<!\d)|(?=%.\b))%{_CONVERSION}|%L?\d{{1,2}}"),
-        # Shells, JavaScript, Ruby and Swift; then Python, .NET, ICU and Fluent; i18next, Laravel and the like.
+        # Shells, JavaScript, Ruby, i18next and Swift; Python, .NET, ICU and Fluent; PHP and Laravel.
         ("value", rf"[$#%@]{_BRACED}|(?:\$t?|\\)\((?:[^()\n]|\([^()\n]{{0,200}}\)){{1,200}}+\)"),
         ("value", rf"(?=\{{\s?[$#@-]?[\w.\[\]-]{{0,64}}\s?[:!,|=(}}]){_BRACED}"),
         ("value", rf"(?<![A-Z])\${_NAME}|(?<![\w:)]):[a-z_][a-z0-9_+-]{{1,63}}(?<!-):?"),
         ("literal", r"\$\d(?![\w]|[.,]\d|\s?(?:[mb]|tr)illion)"),
         ("value", rf"{_CLOCK}\s?(?:[AaPp][Mm]\b|[ap]\.m\b(?:\.(?!\s*$|\s+(?:{starters})\b))?)"),
         ("literal", _CLOCK),
-        # Handles, tags and options; calls, and names with dots or underscores; hashes, versions and humps.
+        # Telephone numbers and IP addresses.
         (
-            "code",
-            r"(?<![\w&#@])[@#][^\W\d]\w{1,63}|(?<![\w-])(?:--[a-z][a-z0-9]*+(?:-[a-z0-9]+)*+(?:=[\w/]+)?)",
+            "literal",
+            r"(?<![\w+.,-])(?:\+\d{1,3}|\(\d{2,5}\)|0\d{1,4})(?:[ -]\(?\d{1,8}\)?){2,7}(?<=\d\d)(?!\w)",
         ),
+        (
+            "literal",
+            r"(?<![\w.,-])(?:(?:1-)?\d{3}-\d{3}-\d{4}|\d{1,3}(?:\.\d{1,3}){2}\.\d{1,2}(?::\d{2,5})?)\b",
+        ),
+        # Handles, tags and options; calls, and names with dots or underscores; hashes, versions and humps.
+        ("code", r"(?<![\w&#@])[@#][^\W\d]\w{1,63}"),
+        ("code", r"(?<![^\s(\[\"'“/|])--[a-z][a-z0-9]*+(?:-[a-z0-9]+)*+(?:=[\w/]+)?"),
         ("code", r"(?<![^\s(\[\"'])-[A-Za-z](?![\w-])|(?<![^\s(\"'])\*?\.[a-z][a-z0-9]{1,15}\b"),
         ("code", rf"(?<![\w.])(?:{_NAME}(?:\.|::|->)){{0,8}}{_NAME}\(\)|(?<!\w){_NAME}(?:::{_NAME}){{1,8}}"),
         ("code", r"(?<![\w.-])(?=[\w-]{0,63}[A-Za-z])[A-Za-z0-9_-]{2,64}(?:\.[a-z_][A-Za-z0-9_]{1,63}){1,8}"),
@@ -113,7 +120,7 @@ def _table() -> list[tuple[Kind, str]]:
             "symbol",
             rf"(?:[{_EMOJI}]|[#*0-9]\ufe0f?\u20e3|.\ufe0f)[{_EMOJI}\ufe0f\u200d\U000e0020-\U000e007f]*",
         ),
-        ("symbol", rf"[{_PRIVATE}\ufffd]+|(?<!\S)[:;]-?[()DP](?![^\s.,!?])"),
+        ("symbol", rf"[{_PRIVATE}\ufffd]+|(?<!\S)[:;]-?[()DP](?![^\s.,!?)])"),
     ]
 
 
@@ -137,6 +144,7 @@ def find_stretches(text: str) -> Iterator[Stretch]:
 
 
 def comes_in_turn(placeholder: str) -> bool:
+    """Whether it takes the next value, as %s and {} do, and not one that it names."""
     return _IN_TURN.search(placeholder) is not None
 
 

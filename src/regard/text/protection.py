@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from regard.text.alphabet import Alphabet
-from regard.text.content import Content, Mark, content_of, spelled
+from regard.text.content import Content, Mark, content_of, spelled, words_of
 from regard.text.glossary import Glossary, Term
 from regard.text.patterns import Kind, Stretch, comes_in_turn, find_stretches
 
@@ -29,8 +29,8 @@ class Slot:
 
     @property
     def in_turn(self) -> bool:
-        """Whether it must keep its order with others of its kind."""
-        return comes_in_turn(spelled(self.content))
+        """Whether it must keep its order with others of its kind, as half of a pair of tags must."""
+        return comes_in_turn(spelled(self.content)) or _TAG_NAME.search(words_of(self.content)) is not None
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,9 @@ def _pair_tags(
     text: str, stretches: list[Stretch], marks: list[Placed]
 ) -> tuple[list[Stretch], list[Placed], list[Stretch]]:
     """Make marks of the tags that nest with all others. Gives the other stretches, all marks, those tags."""
-    tags = [s for s in stretches if s.kind == "tag" and SLOT not in text[s.start : s.end]]
+    # A mark can hold no atom, and may move past a placeholder that has to keep its turn.
+    tags = [s for s in stretches if s.kind == "tag"]
+    tags = [s for s in tags if SLOT not in (tag := text[s.start : s.end]) and not comes_in_turn(tag)]
     events: list[tuple[int, Mark | Stretch]] = [*marks, *((tag.start, tag) for tag in tags)]
     events.sort(key=lambda event: event[0])
     paired: dict[Stretch, Mark] = {}

@@ -8,27 +8,27 @@ from collections.abc import Callable, Iterable
 
 GAP = "\N{REPLACEMENT CHARACTER}"
 
-# The first row that fits gives the letter. A gap is written _, and words are in lower case.
+# The first row that fits a word gives the letter for its first gap, which is written _.
 _LETTERS = {
     "de": (
-        ("Ö", r"^_(?:ff|ster|stl|stro|l(?!te[rs])|k[ou]|rt|d|fen|fter|s[eo]|z|nol|res|tz[it]|v|g?$)"),
-        ("Ä", r"^_."),
-        ("ï", r"[ao]_[vd]"),
+        ("Ö", r"^_(?i:ff|ster|st[lr]|l(?!te[rs])|k[ou]|rt|d|fen|fter|s[eo]|z|nol|res|tz[it]|pnv|v)"),
+        ("Ö", r"[KT]_(?:N[NI]|RP)|M_G|L_S[CEILU]|H_[CHR]|GR_[SßN]|ST_R[EU]|R_FF|R_DE|N_T"),
+        ("Ä", r"^_\w|[A-Z]_[A-Zß]"),
+        ("ï", r"[ao]_[dv]"),
     ),
     "fr": (
-        ("œ", r"_(?:u|il|so|st|d[ei]|no|cu)|(?<=f)_t"),
-        ("ë", r"(?:isra|no|rapha|mich?a)_l|(?:cano|gu)_s?$|citro_n"),
-        ("ï", r"[aou]_."),
+        ("ë", r"(?:Isra|[NJ]o|Rapha|Mic[hk]a)_l|(?:cano|gu)_s?$|Citro_n"),
+        ("ï", r"[aou]_"),
+        ("œ", r"_(?:u|il|so|st|d[ei]|no|cu)|f_t"),
         ("À", r"^_$"),
         ("Ê", r"^_t[re]"),
         ("Ç", r"^_a$"),
         ("Â", r"^_(?:g|me|ne)"),
-        ("Ô", r"^_t"),
     ),
     "ro": (
         ("Ț", r"^_(?:[aă]r|in|es|el|ig|ip)"),
         ("Ă", r"^_(?:st|[lș])"),
-        ("Ș", r"^_."),
+        ("Ș", r"^_\w"),
     ),
 }
 _WORD = re.compile(rf"(?<![^\W\d_])[^\W\d_]*+(?:{GAP}[^\W\d_]*+)+")
@@ -37,28 +37,18 @@ _WORD = re.compile(rf"(?<![^\W\d_])[^\W\d_]*+(?:{GAP}[^\W\d_]*+)+")
 def respelled(text: str, language: str | None, known: Iterable[str], lacks: Callable[[str], object]) -> str:
     """Fill each gap from a `known` text that has the word, or else by the language. Some may stay."""
     words = [word for text in known for word in re.findall(r"[^\W\d_]+", text) if lacks(word)]
+    gapped = {re.sub(f"{GAP}+", GAP, "".join(GAP if lacks(c) else c for c in word)): word for word in words}
     rows = [(letter, context) for letter, context in _LETTERS.get(language or "", ()) if lacks(letter)]
 
     def filled(match: re.Match[str]) -> str:
-        found = match[0]
-        for word in words:
-            if re.match("".join(GAP if lacks(letter) else letter for letter in word), found):
-                return word + found[len(word) :]
-        bare = found.lower().replace(GAP, "_")
-        letter = next((letter for letter, context in rows if re.search(context, bare)), None)
-        if language == "de" and bare.strip("_") and found.isupper():  # any umlaut, among capitals
-            return _in_capitals(found) if not bare.startswith("_") else found.replace(GAP, letter or GAP, 1)
-        if letter == "œ" and match.start() == 0 == found.index(GAP):
-            letter = "Œ"
-        return found.replace(GAP, letter, 1) if letter and bare != "_" * (language != "fr") else found
+        word = match[0]
+        if start := max(filter(word.startswith, gapped), key=len, default=None):
+            word = gapped[start] + word[len(start) :]
+        while GAP in word:
+            shown = word.replace(GAP, "_", 1)
+            if not (letter := next((letter for letter, context in rows if re.search(context, shown)), None)):
+                break
+            word = word.replace(GAP, letter, 1)
+        return word[0].upper() + word[1:] if text.startswith(GAP) and not match.start() else word
 
     return _WORD.sub(filled, text)
-
-
-def _in_capitals(word: str) -> str:
-    """Inside a German word, Ä is the commoner by far."""
-    word = re.sub(rf"(?<=[KT]){GAP}(?=N[NI]|RP)|(?<=M){GAP}(?=G)|(?<=L){GAP}(?=S[ULCEI])", "Ö", word)
-    word = re.sub(
-        rf"(?<=H){GAP}(?=[HRC])|(?<=GR){GAP}(?=[SßẞN])|(?<=ST){GAP}(?=R[UE])|(?<=R){GAP}(?=FF)", "Ö", word
-    )
-    return word.replace(GAP, "Ä")

@@ -1,10 +1,9 @@
 """Showing a model a sentence with slots, and finding them again in its translation."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import partial
 from itertools import count, product
 
 from regard.text.alphabet import plain
@@ -12,7 +11,7 @@ from regard.text.checks import Fault
 from regard.text.content import spelled
 from regard.text.glossary import Term
 from regard.text.inflection import term_pattern
-from regard.text.numbers import Number, lost_numbers, numbers_in
+from regard.text.numbers import number_pattern, numbers_in
 from regard.text.protection import Protected, Slot
 from regard.text.words import is_unspaced
 
@@ -102,7 +101,7 @@ class Passage:
 
 
 class Disguise(IntEnum):
-    """How much of a passage is replaced. The more, the surer it is to arrive, and the less the model knows."""
+    """How much of a passage is replaced: the more, the surer it arrives, and the less the model knows."""
 
     LIGHT = 0  # slots that read as words are shown as they are
     FIRM = 1  # every slot has a stand-in, and terms are shown in the target language, for the model to copy
@@ -114,7 +113,7 @@ class Requirement:
     """Something that the model must write."""
 
     spellings: tuple[str, ...]
-    count: Callable[[str], int]  # how often a text has it
+    pattern: re.Pattern[str]
     times: int = 1
     exact: bool = False  # whether more often is wrong
     in_turn: bool = False
@@ -166,24 +165,19 @@ class StandIns:
         passage, language = self._passage, self._language
         in_turn = passage.in_turn()
         required = [
-            Requirement((name,), partial(_count, re.compile(self._patterns[key])), 1, True, key in in_turn)
+            Requirement((name,), re.compile(self._patterns[key]), exact=True, in_turn=key in in_turn)
             for key, name in self._names.items()
         ]
         for target, times in passage.term_counts(language).items() if not self._terms else ():
-            spellings = tuple(dict.fromkeys([target, target[0].upper() + target[1:]]))
-            required.append(Requirement(spellings, partial(_count, term_pattern(target, language)), times))
+            spellings = (target, target[0].upper() + target[1:])
+            required.append(Requirement(spellings, term_pattern(target, language), times))
         numbers = numbers_in(passage.text)
         for number in {number.value: number for number in numbers}.values():
-            alike = [other for other in numbers if other.value == number.value]
             written = "-" * number.negative + number.written
-            spellings = tuple(dict.fromkeys([written, written.translate({44: ".", 46: ","})]))
-            required.append(Requirement(spellings, partial(self._count_numbers, alike), len(alike)))
+            spellings = (written, written.translate(str.maketrans(".,", ",.")))
+            times = sum(other.value == number.value for other in numbers)
+            required.append(Requirement(spellings, number_pattern(number, language), times))
         return required
-
-    def _count_numbers(self, alike: list[Number], output: str) -> int:
-        for name in self._names.values():
-            output = output.replace(name, "X")
-        return len(alike) - len(lost_numbers(alike, output, self._language))
 
     def _name(self, keys: list[str], text: str) -> None:
         slots = self._passage.slots

@@ -1,0 +1,89 @@
+import pytest
+
+from regard import RegardError
+from regard.text.glossary import Glossary, read_glossary
+from regard.text.inflection import term_pattern
+
+TERMS = {"tenant": "Mietpartei", "rent, net": "Kaltmiete", "size": "Größe", "Acme": None}
+TSV = "tenant\tMietpartei\nrent, net\tKaltmiete\nsize\tGröße\nAcme\n"
+CSV = 'tenant,Mietpartei\n"rent, net",Kaltmiete\nsize,Größe\nAcme,Acme\n'
+
+
+def found(terms, text):
+    return [(text[start:end], target) for start, end, target in Glossary.of(terms).find(text)]
+
+
+def test_every_whole_word_matches_and_the_longest_term_wins():
+    terms = {"tenant": "A", "tenant fee": "B", "C++": None, "東京": "Tokio"}
+    text = "The lieutenant's tenants, a tenant, the tenant  fee, C++ or C, 在東京的 tenant"
+    expected = [("tenant", "A"), ("tenant  fee", "B"), ("C++", None), ("東京", "Tokio"), ("tenant", "A")]
+    assert found(terms, text) == expected
+
+
+def test_small_letters_match_capitals_but_not_the_reverse():
+    terms = {"apple": "Apfel", "Apple": None, "IT": "EDV"}
+    assert found(terms, "apple Apple it It IT") == [("apple", "Apfel"), ("Apple", None), ("IT", "EDV")]
+    assert found({"tenant": "A"}, "Tenant TENANT") == [("Tenant", "A"), ("TENANT", "A")]
+
+
+@pytest.mark.parametrize(
+    ("language", "term", "right", "wrong"),
+    [
+        ("de", "Mieter", ["Mietern", "MIETER", "Hauptmieter", "Mieterverein"], ["Vermieter", "mieter"]),
+        ("de", "schwere Last", ["Schwere Last", "schweren Lasten"], ["schwere", "Last"]),
+        ("de", "Art", ["Arten"], ["Artikel", "Eigenart"]),
+        ("fr", "pomme de terre", ["pommes de terre"], ["pommeraie de terre"]),
+        ("ru", "машина", ["машины", "машиной"], ["автомашина"]),
+        ("zh", "租户", ["该租户的"], ["租"]),
+    ],
+)
+def test_a_target_may_be_inflected(language, term, right, wrong):
+    assert [text for text in right + wrong if term_pattern(term, language).search(text)] == right
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.tsv", TSV.encode()),
+        ("a.txt", TSV.replace("\n", "\r\n").encode("utf-16")),
+        ("a.tsv", f"# Our terms\n\nSource\tTarget\tNote\n{TSV}".replace("ei\n", "ei\tlegal\n").encode()),
+        ("a.tsv", TSV.replace("rent, net", '"rent, net"').encode()),
+        ("a.csv", CSV.encode("cp1252")),
+        ("a.csv", f"English (US),German\n{CSV},\n\n".encode("utf-8-sig")),
+        ("a.csv", "sep=;\nen;de\ntenant;Mietpartei\nrent, net;Kaltmiete\n size ; Größe ;;\nAcme;\n".encode()),
+        (
+            "a.csv",
+            'Terms,,\nfr,de-DE,en\n,Mietpartei,tenant\n,Kaltmiete,"rent, net"\n'
+            ",Größe,size\n,,Acme\nchat,,cat".encode(),
+        ),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_terms(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    assert read_glossary(tmp_path / name, "en", "de").fingerprint == Glossary.of(TERMS).fingerprint
+
+
+def test_the_fingerprint_follows_the_terms_and_not_their_order():
+    fingerprint = Glossary.of(TERMS).fingerprint
+    assert Glossary.of(dict(reversed(TERMS.items()))).fingerprint == fingerprint
+    assert Glossary.of(TERMS | {"size": "Format"}).fingerprint != fingerprint
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "has no terms"),
+        ("en,de\n", "has no terms"),
+        ("a,b\nrent, net,Kaltmiete\n", r"a.csv:2: found 3 columns, expected 2"),
+        ('a,b\n"rent,Miete\nc,d\n', r"a.csv:2: a quoted cell"),
+        ("a,b\nc,d\na,e\n", r"a.csv:3: 'a' has another translation at .*a.csv:1"),
+        ("a,b\n,d\n", r"a.csv:2: the term has no letter"),
+        ("en,fr\na,b\n", r"a.csv:1: the header has en, fr, but the translation is from en to de"),
+        ("en,de-AT,de-CH\na,b,c\n", "both de-AT and de-CH"),
+        (f"{'a' * 201},b\n", "at most 200 characters"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_line(tmp_path, text, message):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(RegardError, match=message):
+        read_glossary(tmp_path / "a.csv", "en", "de")
