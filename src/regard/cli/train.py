@@ -120,6 +120,26 @@ def language(
         train_language(_JOINER.join(text).split(_JOINER), valid=held_out, **shared, **options)
 
 
+@train.command()
+@click.option("--data", metavar="JSONL", multiple=True, required=True, help="Or CSV or TSV. May be repeated.")
+@click.option("--valid", metavar="JSONL", help="[default: a part of the data]")
+@click.option("--fields", metavar="DOCUMENT SUMMARY", nargs=2, help="Their keys.  [default: the usual names]")
+@click.option("--out", metavar="DIR", required=True, help="The model's folder.")
+@_with_shared_options
+def summary(data: tuple[str, ...], assignments: tuple[str, ...], **options: Any) -> None:
+    """Train a summariser on documents and their summaries.
+
+    \b
+    Example:
+      regard train summary --data papers.jsonl --init google-t5/t5-small --out model --minutes 30
+      regard summarize paper.txt -m model
+    """
+    with _training(assignments, "a lower data.max_tokens") as shared:
+        from regard.train.summary.recipe import train_summary
+
+        train_summary([*data], **shared, **options)
+
+
 @contextmanager
 def _training(assignments: tuple[str, ...], shorter_rows: str) -> Iterator[dict[str, Any]]:
     """Give the arguments that every recipe takes. `shorter_rows` is the recipe's way to save memory."""

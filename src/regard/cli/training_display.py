@@ -11,6 +11,7 @@ from tqdm import tqdm
 from regard.cli.console import say, show
 
 _NAMES = {"bleu": "BLEU", "chrf": "chrF", "bits_per_byte": "bits per byte"}
+_NAMES |= {f"rouge{kind}": f"ROUGE-{kind}" for kind in ("1", "2", "L", "Lsum")}
 _DECIMALS = {"loss": 3, "bits_per_byte": 3}
 _SMOOTHING = 0.1  # the newest step's weight in the figures on the bar
 

@@ -4,15 +4,17 @@ import os
 import re
 import sys
 from contextlib import nullcontext
+from typing import BinaryIO
 
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
 from regard.formats import FORMATS, format_of, load_format
 from regard.formats.document import Reading
-from regard.text.content import Content, Mark
+from regard.text.content import Mark
 from regard.text.decoding import read_lines
+from regard.text.source import read_bytes
 
-_IMAGE_OR_MARKUP = re.compile(r"^!\[.*|<[^<>]*>|`", re.DOTALL)
+_TAG = re.compile(r"<[^<>]*>")
 _LINE_BREAK = re.compile(r"<(\w+:)?(br|cr|tab)\b|\n", re.IGNORECASE)
 
 
@@ -29,19 +31,32 @@ def read_texts(path: StrPath | None, format: str | None, *, by_line: bool = Fals
                 (f"{name}:{line.number}", line.text) for lines in read_lines(stream, name) for line in lines
             ]
         format = format or format_of(path)
-        parts = load_format(format)(stream, Reading(name=name))
-        paragraphs = [_plain(segment.content) for part in parts for segment in part.segments]
+        paragraphs = [" ".join(text.split()) for text in _paragraphs(stream, name, format)]
     if format != "text":  # a heading or a cell would otherwise run into the next sentence
         paragraphs = [text + "." * text[-1:].isalnum() for text in paragraphs]
     return [(name, "\n\n".join(filter(None, paragraphs)))]
 
 
-def _plain(content: Content) -> str:
-    return " ".join("".join(item if isinstance(item, str) else _words(item) for item in content).split())
+def _paragraphs(stream: BinaryIO, name: str, format: str) -> list[str]:
+    # The segments of a bilingual catalogue are only what is not translated yet.
+    if format == "xliff":
+        from regard.formats.xliff.units import Document
+
+        units = Document.of(read_bytes(stream, name), name).units.values()
+        return [_TAG.sub("", pair.source.text) for unit in units for pair in unit.pairs]
+    if format == "po":  # whose plural forms need some language
+        parts = load_format(format)(stream, Reading(name=name, target="en"))
+        return [text for part in parts for text in part.sources.values()]
+    return [
+        "".join(item if isinstance(item, str) else _words(item) for item in segment.content)
+        for part in load_format(format)(stream, Reading(name=name))
+        for segment in part.segments
+    ]
 
 
 def _words(mark: Mark) -> str:
     """What a reader sees of it."""
     if mark.kind == "atom":
-        return _IMAGE_OR_MARKUP.sub("", mark.source)
+        is_image = mark.source.startswith("![")
+        return "" if is_image else _TAG.sub("", mark.source).strip("`")
     return " " if _LINE_BREAK.search(mark.source) else ""

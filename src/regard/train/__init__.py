@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from regard.train.loop import Outcome, fit
     from regard.train.objective import Loss, Objective
     from regard.train.settings import TrainSettings
+    from regard.train.summary.recipe import train_summary
     from regard.train.translation.recipe import train_translation
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "TrainSettings",
     "fit",
     "train_language",
+    "train_summary",
     "train_translation",
 ]
 
@@ -32,6 +34,7 @@ _HOMES = {
     "TrainSettings": "settings",
     "fit": "loop",
     "train_language": "language.recipe",
+    "train_summary": "summary.recipe",
     "train_translation": "translation.recipe",
 }
 

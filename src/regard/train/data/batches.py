@@ -74,6 +74,9 @@ class Pairs:
     def gather(self, indices: NDArray[np.integer]) -> Batch:
         return Batch(*self._source.gather(indices), *self._target.gather(indices))
 
+    def target_lengths(self) -> NDArray[np.integer]:
+        return self._target.lengths()
+
     def costs(self) -> NDArray[np.int32]:
         """The room that each pair takes in a batch."""
         return np.maximum(self._target.lengths(), -(-self._source.lengths() // _SOURCE_ROOM))

@@ -50,6 +50,7 @@ class Job:
 class Outcome:
     kept: list[int]  # the training pairs of each corpus
     dropped: dict[str, int]
+    cut: int
     valid_sources: list[str]
     valid_references: list[str]
 
@@ -108,6 +109,7 @@ class _Writer:
         self._counts = [Counter[Fate]() for _ in job.corpora]
         self._listed = Counter[Fate]()
         self._valid: list[Pair] = []
+        self._cut = 0
 
     def add(self, number: int, pair: Pair, fate: Fate) -> None:
         if fate in self._appends:
@@ -139,6 +141,7 @@ class _Writer:
         return Outcome(
             kept=[counts[Fate.TRAIN] for counts in self._counts],
             dropped=_reasons(self._listed),
+            cut=self._cut,
             valid_sources=[pair.source for pair in self._valid],
             valid_references=[pair.target for pair in self._valid],
         )
@@ -155,7 +158,10 @@ class _Writer:
             return Fate.EMPTY
         if self._job.end_token is not None and target[-1] != self._job.end_token:
             target.append(self._job.end_token)
-        if max(len(source), len(target)) > self._job.settings.max_tokens:
+        most = self._job.settings.max_tokens
+        if self._job.settings.cuts_sources and len(source) > most >= len(target):
+            source[most - 1 : -1], self._cut = [], self._cut + 1  # the end token stays
+        if max(len(source), len(target)) > most:
             return Fate.TOO_LONG
         append_source, append_target = self._appends[fate]
         append_source(source)

@@ -68,7 +68,8 @@ def judge(survey: Survey, valid: Sequence[Pair] | None, settings: DataSettings) 
 
     drop(survey.lengths.min(axis=1) == 0, Fate.EMPTY)
     drop(survey.has_controls, Fate.CONTROL_CHARACTERS)
-    drop(survey.lengths.max(axis=1) > settings.max_tokens * _LONGEST_TOKEN, Fate.TOO_LONG)
+    bounded = survey.lengths[:, 1] if settings.cuts_sources else survey.lengths.max(axis=1)
+    drop(bounded > settings.max_tokens * _LONGEST_TOKEN, Fate.TOO_LONG)
     if settings.drop_copies:
         drop(survey.hashes[:, 0] == survey.hashes[:, 1], Fate.COPIED)
     drop(_mismatched(survey, fates == Fate.TRAIN, settings.max_ratio), Fate.MISMATCHED_LENGTHS)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regard.errors import RegardError
-from regard.spec import normalize_language
 from regard.spec.fields import Fields
 from regard.train.data.readers.aligned import read_aligned
 from regard.train.data.readers.json_lines import read_json_lines
@@ -50,13 +49,6 @@ class Corpus:
         return " and ".join(map(str, self.paths))
 
 
-def sides_of(source: str, target: str, settings: DataSettings) -> Sides:
-    for code in (source, target):
-        normalize_language(code)
-    fields = (settings.source_field, settings.target_field) if settings.source_field else None
-    return Sides(source, target, fields)
-
-
 def read_pairs(corpus: Corpus, sides: Sides) -> Iterator[Pair]:
     """Every pair, empty ones too, with its texts in the form in which translating gives them to a model."""
     first, *second = corpus.paths
@@ -73,7 +65,7 @@ def texts_of(
     corpora: Sequence[Corpus], source: str, target: str, settings: DataSettings | None = None
 ) -> Iterator[str]:
     """Both sides of every pair, before cleaning."""
-    sides = sides_of(source, target, settings or DataSettings())
+    sides = (settings or DataSettings()).sides(source, target)
     for corpus in corpora:
         for pair in read_pairs(corpus, sides):
             yield pair.source

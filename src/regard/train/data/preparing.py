@@ -12,7 +12,7 @@ from regard.files import reporting
 from regard.spec import Tokenizer
 from regard.train.data.batches import Pairs, Share
 from regard.train.data.building import DROPPED, SEQUENCES, VOCABULARY, Job, build
-from regard.train.data.corpus import Corpus, sides_of
+from regard.train.data.corpus import Corpus
 from regard.train.data.manifest import digest, hashed, made_once, tokenizer_identity
 from regard.train.data.settings import DataSettings
 from regard.train.data.store import Sequences, file_names
@@ -34,6 +34,7 @@ class Prepared:
     valid_references: list[str]
     dropped: dict[str, int]  # the number of pairs for each reason
     dropped_file: Path
+    cut: int = 0  # the number of pairs that lost the end of their source
     fingerprint: str  # of all that training sees, whatever the files' names and formats
 
 
@@ -59,7 +60,7 @@ def prepare(
     job = Job(
         corpora=corpora,
         valid=valid,
-        sides=sides_of(source, target, settings),
+        sides=settings.sides(source, target),
         settings=settings,
         tokenizer=tokenizer,
         prefix=prefix,
@@ -96,5 +97,6 @@ def _open(job: Job, folder: Path, manifest: dict[str, Any]) -> Prepared:
         valid_references=outcome["valid_references"],
         dropped=outcome["dropped"],
         dropped_file=folder / DROPPED,
+        cut=outcome.get("cut", 0),
         fingerprint=hashed(json.dumps([manifest["tokens"], shares]).encode()),
     )

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from regard.spec import normalize_language
 from regard.spec.fields import Fields
+from regard.train.data.readers.sides import Sides
 from regard.train.data.vocabulary import SMALLEST_SIZE
 
 
@@ -35,3 +37,17 @@ class DataSettings:
                 raise check.invalid(name, f"a name or a column's number, since {other} is set")
         if self.source_field and self.source_field == self.target_field:
             raise check.invalid("target_field", "another than source_field")
+
+    @property
+    def field_names(self) -> tuple[str, str] | None:
+        return (self.source_field, self.target_field) if self.source_field else None
+
+    @property
+    def cuts_sources(self) -> bool:
+        """Whether a pair whose source is too long keeps the start of it, and is not dropped."""
+        return False
+
+    def sides(self, source: str, target: str) -> Sides:
+        for code in (source, target):
+            normalize_language(code)
+        return Sides(source, target, self.field_names)

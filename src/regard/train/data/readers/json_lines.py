@@ -23,7 +23,12 @@ def read_json_lines(path: Path, sides: Sides) -> Iterator[Pair]:
         if text := text.strip():
             place = f"{path}:{number}"
             source, target = _values(_parse(text, place), sides, place)
-            yield Pair(number, _text(source, place), _text(target, place))
+            source = " ".join(_text(part, place) for part in _items(source, sides))
+            yield from (Pair(number, source, _text(each, place)) for each in _items(target, sides))
+
+
+def _items(value: Any, sides: Sides) -> list[Any]:
+    return (value or [None]) if sides.takes_lists and type(value) is list else [value]
 
 
 def _parse(text: str, place: str) -> Any:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import ClassVar
 
 from regard.errors import RegardError
 from regard.spec.languages import parse_language, single_language
@@ -36,6 +37,8 @@ class Sides:
     source: str  # language codes
     target: str
     fields: tuple[str, str] | None = None  # names that the user gave, which outrank the languages
+
+    takes_lists: ClassVar[bool] = False  # of a source's sentences, and of several targets for it
 
     def find(self, names: Sequence[str], place: str) -> tuple[int | None, int | None]:
         """The index of each side among `names`, or None where it is absent."""

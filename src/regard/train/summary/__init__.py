@@ -1,0 +1,1 @@
+"""The recipe for summaries: that of translation, with its own data, task and scores."""
