@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cmarkgfm
 import html5lib
 from cmarkgfm.cmark import Options
-
 from fake_translators import hostile, translated
+
 from regard.text.content import content_of, words_of
 
 CODE = {"code", "pre", "kbd", "samp", "var", "script", "style", "textarea", "math"}

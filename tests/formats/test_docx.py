@@ -11,10 +11,10 @@ from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls, qn
-from lxml import etree
-
 from fake_translators import identity, segments_of, translated
+from lxml import etree
 from markup_readers import cyrillic, printed, shouting, with_hostile
+
 from regard import RegardError
 from regard.formats.docx import package, read
 from regard.text.content import spelled
@@ -223,7 +223,8 @@ def test_a_field_that_starts_in_a_tracked_change_stays_well_formed():
 
 
 def test_a_pictures_description_is_translated():
-    picture = '<w:drawing><wp:inline><wp:docPr id="1" name="Key" descr="a &quot;map&quot;"/></wp:inline></w:drawing>'
+    properties = '<wp:docPr id="1" name="Key" descr="a &quot;map&quot;"/>'
+    picture = f"<w:drawing><wp:inline>{properties}</wp:inline></w:drawing>"
     (paragraph,) = paragraphs_of(translated(read, with_paragraphs(run("See ") + run(picture)), shouting).data)
     assert paragraph._p.xpath(".//wp:docPr/@*") == ["1", "Key", 'A "MAP"']
 
@@ -232,11 +233,36 @@ def test_what_is_left_alone_is_named():
     document = new_document()
     attach(document, "chart1", RELATIONSHIP_TYPE.CHART, "<chart/>")
     deleted = f"<w:del {CHANGE}>{run('<w:delText>gone</w:delText>')}</w:del>"
-    data = with_paragraphs(run("One"), run("Two") + deleted, document=document)
+    unknown, unending = f"<w:new>{run('Three')}</w:new>", run('<w:fldChar w:fldCharType="begin"/>')
+    data = with_paragraphs(run("One"), run("Two") + deleted, unknown, unending, document=document)
     assert translated(read, data, shouting, name="a.docx").warnings == [
         "a.docx: text in charts is not translated",
         "a.docx:2: a tracked deletion is not translated; accept or reject it first",
+        "a.docx:3: text in <w:new> is not translated",
+        "a.docx:4: a field never ends, so it may hide text after it",
     ]
+
+
+@pytest.mark.slow
+def test_t5_keeps_the_structure(t5, tmp_path):
+    link = f'<w:hyperlink w:anchor="lamp">{run("red lamp", "<w:i/>")}</w:hyperlink>'
+    sentence = run("Please ") + run("never", "<w:b/>") + run(" leave the ") + link + run(" in the garden.")
+    page = (
+        run("This is page ")
+        + field("PAGE", run("4"))
+        + run(" of the letter.")
+        + text_box(run("Good morning"))
+    )
+    change = run("We close at ") + f"<w:ins {CHANGE}>{run('nine')}</w:ins>" + run(" on Sundays.")
+    document = new_document()
+    document.add_table(1, 1).cell(0, 0).text = "The price includes breakfast."
+    document.sections[0].header.paragraphs[0].text = "Annual report"
+    data = with_paragraphs(change, sentence, page, document=document)
+    (tmp_path / "in.docx").write_bytes(data)
+    t5.translate_file(tmp_path / "in.docx", tmp_path / "out.docx")
+    result = (tmp_path / "out.docx").read_bytes()
+    assert seen(result)[0] == seen(data)[0]
+    assert "Lampe" in paragraphs_of(result)[-2].hyperlinks[0].text
 
 
 def with_body(text):

@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 
 import html5lib
 import pytest
-
 from fake_translators import hostile, identity, segments_of, translated
 from markup_readers import check_hostile, cyrillic, on_words, seen_in_html, shouting
+
 from regard import RegardError
 from regard.formats.html import read
 from regard.text.content import spelled
@@ -69,6 +69,16 @@ def test_samples_and_generated_pages(request, case):
     assert through(text, identity) == text
     assert not re.search("[A-Za-z]", seen_in_html(through(text, cyrillic)).prose)
     check_hostile(read, seen_in_html, text, case)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["birdwatching", "letter", "planets-data"])
+def test_t5_keeps_the_structure_of_the_samples(t5, data, tmp_path, name):
+    path = data / "formats" / "html" / f"{name}.html"
+    t5.translate_file(path, tmp_path / "out.html")
+    before, after = path.read_text("utf-8"), (tmp_path / "out.html").read_text("utf-8")
+    assert seen_in_html(after).structure == seen_in_html(before.replace('"en-US"', '"de"')).structure
+    assert "der" in seen_in_html(after).prose.split()
 
 
 def test_a_sentence_across_inline_tags_is_one_segment():
@@ -136,6 +146,8 @@ def test_what_is_translated_together(text, expected):
             "<svg><title>A</title><text>B</text></svg><math><mi>x</mi></math>",
         ),
         ("---\nlayout: a\ntitle: b\n---\n<p>c", "---\nlayout: a\ntitle: B\n---\n<p>C"),
+        ("<?php $a->b('`c`'); ?>d", "<?php $a->b('`c`'); ?>D"),
+        ("<code>{% comment %}</code> to {% endcomment %}", "<code>{% comment %}</code> TO {% endcomment %}"),
         ("a <", "A &lt;"),
         ("", ""),
     ],
@@ -148,7 +160,7 @@ def test_only_prose_changes(text, expected):
 def test_lang_follows_the_target_and_other_languages_stay():
     text = '<html lang="en-US" xml:lang=en><p lang=en>Say\n<i lang="fr">oui</i>'
     written = translated(read, text.encode(), shouting, name="a.html", source="en", target="de")
-    assert written.data == b'<html lang="de" xml:lang=de><p lang=de>SAY <i lang="fr">oui</i>'
+    assert written.data == b'<html lang="de" xml:lang=de><p lang=de>SAY\n<i lang="fr">oui</i>'
     assert written.warnings[0].startswith('a.html:2: <i> has lang="fr", so it is not translated')
 
 
@@ -157,7 +169,7 @@ def test_lang_follows_the_target_and_other_languages_stay():
     [
         ('<meta charset="windows-1251">', "cp1251", "да"),
         (
-            '<!-- <meta charset=koi8-r> --><meta http-equiv=Content-Type content="text/html; charset=latin1">',
+            '<!--<meta charset=koi8-r>--><meta http-equiv=Content-Type content="text/html; charset=latin1">',
             "latin-1",
             "né",
         ),

@@ -4,9 +4,9 @@ import tomllib
 
 import pytest
 import yaml
-
 from fake_translators import hostile, identity, segments_of, translated
 from markup_readers import check_hostile, cyrillic, rendered, seen_in_markdown, shouting
+
 from regard import RegardError
 from regard.formats.markdown import read
 from regard.text.content import Mark, content_of, spelled
@@ -119,6 +119,15 @@ def test_samples_keep_their_structure_under_a_hostile_translator(sample):
     check_hostile(read, seen_in_markdown, body, 0)
 
 
+@pytest.mark.slow
+def test_t5_keeps_the_structure_of_the_samples(t5, sample, tmp_path):
+    (tmp_path / "in.md").write_text(sample, "utf-8")
+    t5.translate_file(tmp_path / "in.md", tmp_path / "out.md")
+    after = seen_in_markdown((tmp_path / "out.md").read_text("utf-8"))
+    assert after.structure == seen_in_markdown(sample).structure
+    assert {"der", "Sie"} <= set(after.prose.split())
+
+
 def test_all_the_prose_of_the_samples_is_translated(sample):
     prose = seen_in_markdown(through(sample, cyrillic)).prose
     # What GitHub takes for prose, and the samples' own generators do not.
@@ -156,6 +165,7 @@ def test_links_images_and_code_keep_their_syntax():
         ("One[^a] two^[A note].\n\n[^a]: Yes\n\n    More", "ONE[^a] TWO^[A NOTE].\n\n[^a]: YES\n\n    MORE"),
         ("Term\n: Meaning", "TERM\n: MEANING"),
         ("If $a_b$ or \\(c_d\\) then\n$$\nx\n\n- y\n$$", "IF $a_b$ OR \\(c_d\\) THEN\n$$\nx\n\n- y\n$$"),
+        ("See [Notes.md](Notes.md), a_b@c.org", "SEE [Notes.md](Notes.md), a_b@c.org"),
         ("Costs $5", "COSTS $5"),
         ("From $5 to $6", "FROM \\$5 TO \\$6"),
         (
@@ -181,6 +191,8 @@ def test_links_images_and_code_keep_their_syntax():
         ("[![Build](a.svg)](b) [see [c] too](d)", "[![BUILD](a.svg)](b) [SEE \\[C\\] TOO](d)"),
         ("One\rtwo\r\r- Three\r", "ONE TWO\r\r- THREE\r"),
         ("---\nA rule\n\n---\nText", "---\nA RULE\n\n---\nTEXT"),
+        ("---\n# A comment\n---\nText", "---\n# A comment\n---\nTEXT"),
+        ("---\r'@id': a\rtitle: &t b\r---\rText", "---\r'@id': a\rtitle: &t B\r---\rTEXT"),
         ("", ""),
     ],
 )
@@ -262,12 +274,11 @@ def test_emphasis_is_written_in_a_way_that_parses_where_it_lands(items, expected
 
 
 def test_front_matter_has_only_its_prose_translated():
-    head = (
-        "title: Hi\nlayout: post\ndescription: >\n  Two\n  lines\nseo:\n  title: key\nsummary: 'It''s' # c\n"
-    )
+    head = "title: Hi\nlayout: post\ndescription: >\n  Two\n  lines\n"
+    head += "seo:\n  title: key\nsummary: 'It''s' # c\n"
     assert through(f"---\n{head}---\nText") == (
-        '---\ntitle: HI\nlayout: post\ndescription: "TWO LINES\\n"\nseo:\n  title: key\nsummary: "IT\'S" # c\n'
-        "---\nTEXT"
+        '---\ntitle: HI\nlayout: post\ndescription: "TWO LINES\\n"\n'
+        'seo:\n  title: key\nsummary: "IT\'S" # c\n---\nTEXT'
     )
     for seed in range(20):
         values = yaml.safe_load(through(f"---\n{head}---\n", hostile(seed))[4:-4])

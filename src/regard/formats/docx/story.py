@@ -25,14 +25,17 @@ _PROSE_ATTRIBUTES = {"docPr": ("title", "descr"), "textpath": ("string",)}
 _PROSE_FIELD = re.compile(r"\s*(?:HYPERLINK|TOC|REF|STYLEREF|FORMTEXT)\b", re.IGNORECASE)
 _LEFT_ALONE = {
     **dict.fromkeys(("del", "moveFrom"), "a tracked deletion is not translated; accept or reject it first"),
+    "txBody": "text in this kind of drawing is not translated",
     "ruby": "text with a phonetic guide is not translated",
     "altChunk": "an inserted file is not translated; Word takes it in when it saves the document",
     "dataBinding": "Word fills this control from the document's properties, which are not translated",
 }
+_REFERENCES = ("altChunk", "dataBinding")  # their text lies elsewhere
 
 
 @dataclass(slots=True)
 class _Field:
+    start: int
     is_hidden: bool  # it lies in the instruction of another
     is_frozen: bool  # it lies in a result that is no prose, or has one
     instruction: str = ""
@@ -47,23 +50,26 @@ class Story:
         self._fields: list[_Field] = []
         self._styles: dict[Piece, Style] = {}
 
-    def read(self, element: xml.Element) -> None:
+    def read(self, root: xml.Element) -> None:
+        for child in root.elements():
+            self._read(child)
+        if self._fields:
+            self._rewriter.warn(self._fields[0].start, "a field never ends, so it may hide text after it")
+
+    def _read(self, element: xml.Element) -> None:
         for name in _PROSE_ATTRIBUTES.get(element.name, ()):
-            if has_letters(value := element.attributes.get(name, "")):
+            if words := " ".join(element.attributes.get(name, "").split()):
                 start, end, _ = xml.set_attribute(self._rewriter.text, element, name, "")
-                self._rewriter.add(
-                    [Piece("text", start, start, " ".join(value.split()))], _quoted, (start, end)
-                )
-        if element.namespace == self._namespace:
-            if element.name in _LEFT_ALONE and (has_letters(element.text) or element.name != "del"):
-                self._rewriter.warn(element.start, _LEFT_ALONE[element.name])
-            if element.name == "p":
-                self._read_paragraph(element)
-        story = (
-            Story(self._rewriter, self._namespace, self._language) if element.name == "txbxContent" else self
-        )
+                self._rewriter.add([Piece("text", start, start, words)], _quoted, (start, end))
+        if element.name in _LEFT_ALONE and (has_letters(element.text) or element.name in _REFERENCES):
+            self._rewriter.warn(element.start, _LEFT_ALONE[element.name])
+        if element.name == "p" and element.namespace == self._namespace:
+            self._read_paragraph(element)
+        if element.name == "txbxContent":
+            Story(self._rewriter, self._namespace, self._language).read(element)
+            return
         for child in element.elements():
-            story.read(child)
+            self._read(child)
 
     def _read_paragraph(self, paragraph: xml.Element) -> None:
         self._styles = {}
@@ -88,6 +94,12 @@ class Story:
             elif is_word and child.name in _CONTAINERS and has_letters(child.text) and _holds_prose(child):
                 yield from self._container(child)
             else:
+                if child.name not in (*_CONTAINERS, *_LEFT_ALONE, "oMath", "oMathPara") and has_letters(
+                    child.text
+                ):
+                    self._rewriter.warn(
+                        child.start, f"text in <{child.prefix}{child.name}> is not translated"
+                    )
                 yield self._mark(child)
 
     def _container(self, element: xml.Element) -> Iterator[Piece]:
@@ -132,7 +144,7 @@ class Story:
         role, piece = value_of(element, "fldCharType"), self._mark(element)
         field = self._fields[-1] if self._fields else None
         if role == "begin":
-            self._fields.append(_Field(piece.kind == "tail", bool(field and field.is_frozen)))
+            self._fields.append(_Field(element.start, piece.kind == "tail", bool(field and field.is_frozen)))
             if piece.kind != "tail":
                 return Piece("open", element.start, element.end, "<field>", "field")
         elif field and role == "separate":

@@ -118,7 +118,7 @@ class Blocks:
 
     def _span(self, first: int, content: str) -> tuple[int, int]:
         """Each line of the content is the end of its line in the source."""
-        spans = []
+        spans: list[tuple[int, int]] = []
         for number, line in enumerate(content.split("\n"), first):
             end = len(self._lines[number].rstrip(" \t"))
             start = max(0, end - len(line.strip(" \t")))

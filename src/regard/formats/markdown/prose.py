@@ -20,6 +20,7 @@ from regard.text.source import Source
 _TITLE = re.compile(
     r"""(?<=\s)("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\((?:[^()\\]|\\.)*+\))\s*+\Z""", re.DOTALL
 )
+_NAMES_ITS_FILE = re.compile(r"\[(?!.*www\.)([A-Z]++|[A-Za-z\d-]++[./][A-Za-z\d./-]++)\]\((?:\./)?\1\)")
 _SPACE = re.compile(r"\s*+")
 _KINDS: dict[str, PieceKind] = {"stop": "stop", "point": "point", "break": "break", "attributes": "stop"}
 _DEEPEST = 20  # images and notes within each other
@@ -56,6 +57,8 @@ class Prose:
         """With a link's two ends in place of the link."""
         marks: list[Span | Piece] = [span for span in spans if span.kind != "link"]
         for link in (span for span in spans if span.kind == "link"):
+            if _NAMES_ITS_FILE.fullmatch(self._text, link.start, link.end):
+                marks.append(Piece("atom", link.start + 1, link.label_end))
             opening = Piece("open", link.start, link.start + 1, tag="link", is_link=True)
             marks += opening, self._closing("close", link, link.start + 1)
         return sorted(marks, key=lambda mark: mark.start)
@@ -107,7 +110,7 @@ class Prose:
 
     def _around_templates(self, start: int, end: int, *, is_title: bool = False) -> Iterator[Piece]:
         words = partial(text_pieces, self._text) if is_title else self._page.text
-        for found in templates.INLINE.finditer(self._text, start, end):
+        for found in templates.TEMPLATE.finditer(self._text, start, end):
             yield from words(start, found.start(), unescapeAll)
             yield templates.template_piece(self._text, *found.span())
             start = found.end()

@@ -25,7 +25,8 @@ _EXTENSIONS = re.compile(
     | (?P<attributes> \{(?::|[ ]?[#.][\w-]|[\w-]++=)[^{}\n]*+\} )
     | (?P<display>    \$\$ (?:[^$\\]|\\.)++ \$\$ )
     | (?P<url>        (?<![^\W_]) (?:https?://|ftp://|www\.) (?:[^\s<>\[\]()`|]|\([^\s<>()]*+\))+
-                      (?<![?!.,:;*_~'"’”“»\\]) )
+                      (?<![?!.,:;*_~'"’”“»\\])
+                    | (?<![^\W_]|[.+-]) [^\W_][\w.+-]{0,63}+ @ [\w-]++ (?:\.[\w-]*[^\W_])+ )
     | (?P<word>       \$(?!\s) (?:[^$\\`]|\\.)++ (?<!\s)\$(?!\d) | \$`[^`]++`\$
                     | \\{1,2}\( (?=[^()\n]*?(?:[_^=]|\\[a-z])) (?:(?!\\{1,2}[()]).)++ \\{1,2}\)
                     | (?<![^\W_]) (?: :(?:[a-z][a-z\d_+-]*+|[+-]1|100): | @[a-zA-Z](?:[\w/-]*[a-zA-Z\d])? )
@@ -34,7 +35,7 @@ _EXTENSIONS = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_FIRST_CHARACTERS = re.compile(r"[\n!$&*:<@\[\\\]^_`{~]|https?://|ftp://|www\.")
+_FIRST_CHARACTERS = re.compile(r"[\n!$&*:<@\[\\\]^_`{~]|https?://|ftp://|www\.|(?<![\w.+-])[\w.+-]++@")
 
 
 class Span(NamedTuple):
@@ -57,7 +58,7 @@ class _State(StateInline):
 
 def spans_in(text: str, start: int, end: int, env: EnvType) -> list[Span]:
     """In the order in which they start. Only a link has others within it."""
-    state = _State(templates.masked(text[start:end], templates.INLINE), env, start)
+    state = _State(templates.masked(text[start:end]), env, start)
     state.md.inline.tokenize(state)
     for rule in state.md.inline.ruler2.getRules(""):
         rule(state)

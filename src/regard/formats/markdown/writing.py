@@ -23,8 +23,8 @@ _SPECIAL = re.compile(
 )
 _NUMBER = re.compile(r"\n\d{1,9}(?=[.)](?:\s|$))")
 _IN_TITLE = re.compile(r"""[\\"'()|]|&(?=#|\w++;)|\{(?=[{%#]|$)""")
-# Not every reader takes a backslash before these. Before a bar, an escaped backslash would escape that.
-_REFERENCES = {"<": "&lt;", "&": "&amp;"}
+# Not every reader takes a backslash before these, or minds an escaped backslash before a bar or a quote.
+_REFERENCES = {"<": "&lt;", "&": "&amp;", "\\": "&#92;"}
 _STARTS_LINE = re.compile(r"[\r\n][ \t>]*+\Z")
 _MARGIN_END = re.compile(r"[|#\[] *\Z")
 # After an address, all else would be taken for part of it.
@@ -75,10 +75,7 @@ def spell_title(quote: str, items: list[Item]) -> str:
     needless = {'"': "'()", "'": '"()', "(": "\"'"}[quote]
 
     def escape(found: re.Match[str]) -> str:
-        # Some readers look for the closing quote without minding an escaped backslash before it.
-        return (
-            found[0] if found[0] in needless else {"\\": "&#92;", "&": "&amp;"}.get(found[0], f"\\{found[0]}")
-        )
+        return found[0] if found[0] in needless else _REFERENCES.get(found[0], f"\\{found[0]}")
 
     return "".join(text if piece else _IN_TITLE.sub(escape, SPACES.sub(" ", text)) for text, piece in items)
 
@@ -128,8 +125,8 @@ def _escaped(before: str, text: str, after: str, has_dollars: bool) -> str:
     parts = [SOFT_SPACE if character == " " else character for character in text]
     for place in places - {0, len(context) - 1}:
         character = context[place]
-        if character == "\\" and place == len(text):
-            parts[place - 1] = "&#92;"
+        if character == "\\" and place < len(text):
+            parts[place - 1] = "\\\\"
         elif character != "$" or has_dollars:
             parts[place - 1] = _REFERENCES.get(character, f"\\{character}")
     return "".join(parts)

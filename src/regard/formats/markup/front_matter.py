@@ -4,24 +4,25 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 
 from regard.formats.markup.pieces import Piece
 from regard.formats.markup.rewriting import Item, Rewriter
 
 _PROSE_KEY = "title|subtitle|linkTitle|sidebar_label|description|summary|excerpt|abstract|tagline|caption"
-
 _DEEPEST = 100
 
+# In Markdown it could also be a rule and a heading, so after any comments it must have a key.
 _FRONT_MATTER = re.compile(
     r"""
-    (?P<fence>---|\+\+\+) [ \t]*\r?\n
-    (?P<body> (?:(?=(?:\s*+\#.*+\n)*+\s*+["']?[\w.-][\w. -]*+["']?\s*+[:=]|\s*+\[) (?:.*+\n)+? )?? )
-    (?:(?P=fence)|\.\.\.) [ \t]*(?:\r?\n|\Z)
+    \s*+ (?P<fence>---|\+\+\+) [ \t]*+\r?\n
+    (?= (?:\s*+\#.*+\n)*+ \s*+ (?:(?P=fence) | \[[\w.\[\]]++\s | [^\s\[][^\n:=]*+[:=]) )
+    (?P<body> (?:.*+\n)*? )
+    (?:(?P=fence)|\.\.\.) [ \t]*+(?:\r?\n|\Z)
     """,
     re.VERBOSE,
 )
+_YAML_PROPERTIES = re.compile(r"\A(?:[&!]\S*+\s*+)++")
 _TOML_STRING = re.compile(
     rf"""^(?:{_PROSE_KEY})[ \t]*=[ \t]*("{{3}}.*?"{{3}}|'{{3}}.*?'{{3}}|"(?:[^"\\]|\\.)*+"|'[^']*+')""",
     re.MULTILINE | re.DOTALL,
@@ -32,7 +33,8 @@ _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[^\W\d_](?:[\w 
 
 def read_front_matter(rewriter: Rewriter) -> int:
     """Where the page itself starts."""
-    found = _FRONT_MATTER.match(rewriter.text)
+    text = rewriter.text
+    found = _FRONT_MATTER.match(text if "\n" in text else text.replace("\r", "\n"))
     if not found:
         return 0
     offset, is_yaml = found.start("body"), found["fence"] == "---"
@@ -46,7 +48,7 @@ def read_front_matter(rewriter: Rewriter) -> int:
                 for line in re.findall(r"\n|.+", value)
             ]
             rewriter.add(lines, partial(_spell, is_plain), (offset + start, offset + end))
-    except ValueError:
+    except (ValueError, RecursionError):
         language = "YAML" if is_yaml else "TOML"
         rewriter.warn(0, f"the front matter is not valid {language}, so none of it is translated")
     return found.end()
@@ -60,16 +62,10 @@ def _yaml_values(body: str) -> Iterator[tuple[str, int, int]]:
         for event in yaml.parse(body, yaml.SafeLoader):
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth == 1 and isinstance(event, yaml.NodeEvent):
-                # A value with an anchor may be used elsewhere, as more than prose.
-                if (
-                    re.fullmatch(_PROSE_KEY, key or "")
-                    and isinstance(event, yaml.ScalarEvent)
-                    and not (event.anchor or event.tag)
-                ):
-                    assert event.start_mark
-                    assert event.end_mark
-                    start, end = event.start_mark.index, event.end_mark.index
-                    yield event.value, start, start + len(body[start:end].rstrip())
+                if isinstance(event, yaml.ScalarEvent) and re.fullmatch(_PROSE_KEY, key or ""):
+                    start, end = (mark.index for mark in (event.start_mark, event.end_mark) if mark)
+                    written = _YAML_PROPERTIES.sub("", body[start:end])
+                    yield event.value, end - len(written), end - len(written) + len(written.rstrip())
                 key = getattr(event, "value", "") if key is None else None
             depth += isinstance(event, yaml.CollectionStartEvent)
             if depth > _DEEPEST:
@@ -79,15 +75,12 @@ def _yaml_values(body: str) -> Iterator[tuple[str, int, int]]:
 
 
 def _toml_values(body: str) -> Iterator[tuple[str, int, int]]:
-    with suppress(RecursionError):
-        values = tomllib.loads(body)
-        # The keys at the top come before those of any table.
-        for found in _TOML_STRING.finditer(body):
-            ((key, value),) = tomllib.loads(found[0]).items()
-            if values.pop(key, None) == value:
-                yield value, *found.span(1)
-        return
-    raise ValueError
+    values = tomllib.loads(body)
+    # The keys at the top come before those of any table.
+    for found in _TOML_STRING.finditer(body):
+        ((key, value),) = tomllib.loads(found[0]).items()
+        if values.pop(key, None) == value:
+            yield value, *found.span(1)
 
 
 def _spell(may_be_plain: bool, items: list[Item]) -> str:

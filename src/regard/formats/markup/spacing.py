@@ -12,6 +12,8 @@ SOFT_SPACE = "\0"  # where a line may break; no source has one
 SPACES = re.compile(r"[ \t\n\r\f]+")
 
 _WORDS_OF_A_LINE = re.compile(r"[^ \t\n\r\f]++(?:[ \t]++[^ \t\n\r\f]++)*+")
+# A line that starts so cannot be taken for a list, a heading or any other block of Markdown.
+_STARTS_NO_BLOCK = re.compile(r"""[*_\[("„«]{0,2}[^\W\d_]|`[^`]|<(?:a|b|i|em|strong|code|span)[ >]""")
 _NARROWEST = 60
 
 
@@ -51,8 +53,8 @@ class Wrapping(NamedTuple):
         column = self.column
         for word in text.split(SOFT_SPACE):
             lines = word.split(self.line_end[-1])
-            # No line that starts with a letter can start a list, a heading or any other block.
-            if parts and word[:1].isalpha() and column + 1 + columns(lines[0].rstrip()) > self.width:
+            is_full = column + 1 + columns(lines[0].rstrip()) > self.width
+            if parts and is_full and _STARTS_NO_BLOCK.match(word):
                 parts += self.line_end, self.indent
                 column = columns(self.indent)
             elif parts:

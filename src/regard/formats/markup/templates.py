@@ -13,12 +13,11 @@ _TAG = r"""
     \{\{\{? (?:(?!\{\{|\}\}|</|-->)[^`])*+ \}\}\}?
   | \{%     (?:(?!\{%|%\}|</|-->)[^`])*+ %\}
   | \{\#\s  (?:(?!\{\#|\#\}|</|-->)[^`])*+ \#\}
-  | <\?(?:php|=) (?:(?!<\?|\?>)[^`])*+ \?>
 """
+_PHP = r"<\?(?:php|=) (?:(?!<\?|\?>).)*+ \?>"
 _QUOTED = r"\{%-?\s*raw\s*-?%\} (?:`[^`\n]++`|\{\{[^{}\n]*+\}\}) \{%-?\s*endraw\s*-?%\}"
-TEMPLATE = re.compile(f"{_QUOTED}|{CODE_BLOCK}|{_TAG}", re.VERBOSE | re.DOTALL)
-# In Markdown, a block's two ends may be named in code spans, with prose between them.
-INLINE = re.compile(f"{_QUOTED}|(?<!`)(?:{CODE_BLOCK})(?!`)|{_TAG}", TEMPLATE.flags)
+# A page about templates may name a block's two ends as code, with prose between them.
+TEMPLATE = re.compile(f"{_QUOTED}|(?<!`)(?<!<code>)(?:{CODE_BLOCK}|{_PHP})|{_TAG}", re.VERBOSE | re.DOTALL)
 ONE_LINE = re.compile(_TAG.replace("[^`]", r"[^`\n]"), TEMPLATE.flags)
 
 _CONTROL_FLOW = re.compile(
