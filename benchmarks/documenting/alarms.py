@@ -12,7 +12,13 @@ _SETS = (
     ("Multi30k test2016", "multi30k/test2016", "de"),
     ("Multi30k test2016", "multi30k/test2016", "fr"),
 )
-_KINDS = {"number": "Number", "loop": "Loop", "short": "Too short", "long": "Too long"}
+_KINDS = {
+    "number": "Number",
+    "loop": "Loop",
+    "short": "Too short",
+    "long": "Too long",
+    "copy": "Untranslated",
+}
 
 
 def main() -> None:

@@ -72,6 +72,18 @@ def test_addresses_stay_whole_with_the_full_stop_outside():
     assert text == "Siehe https://example.org/a_b?x=1&y=2. Schreiben Sie an help@example.org."
 
 
+def test_a_time_stays_and_its_stop_is_not_doubled():
+    assert "14:30" in clean("The train leaves at 14:30.")
+    assert re.search(r"5:45 p\.m\.(?!\.)", clean("Then he left at 5:45 p.m. on Friday."))
+
+
+def test_a_sentence_that_the_model_only_copies_is_translated_after_all():
+    source = "I ❤️ this café — it's naïve but ≥ 5× better!"
+    (result,) = translate(source)
+    assert result.fallbacks
+    assert re.fullmatch("Ich ❤️ dieses Caf. .* naïve,? aber ≥ 5× besser!", result.translation.text)
+
+
 def test_characters_outside_the_vocabulary_are_copied():
     assert re.fullmatch(
         r"[\w ]+ 鹤,? und die Gebühr \w+ ₿2 ± ½\.", clean("The sign says 鹤 and the fee is ₿2 ± ½.")
@@ -191,7 +203,11 @@ def test_each_fault_is_met_in_its_own_way_and_stays_if_nothing_helps():
         "Der Laden öffnet früh",
         "und schließt spät.",
     )
-    assert repaired(source, "Laden.", first + ".", second) == (f"{first}, {second}", ("clauses",), [])
+    assert repaired(source, "Laden.", first + ".", "U" + second[1:]) == (
+        f"{first}, {second}",
+        ("clauses",),
+        [],
+    )
     assert repaired(source, "Laden.") == ("Laden.", (), ["short"])
     looping = "Der Laden öffnet früh, öffnet früh, öffnet früh und schließt."
     assert repaired(source, looping) == ("Der Laden öffnet früh und schließt.", ("trimmed",), ["loop"])

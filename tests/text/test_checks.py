@@ -97,6 +97,12 @@ def test_repetition_that_is_grammar_or_the_sources_own_is_no_loop(source, transl
     assert kinds(source, translation) == []
 
 
+def test_a_sentence_that_was_only_copied_is_a_fault_but_a_name_or_other_language_is_not():
+    assert kinds(*["Das ist schon auf Deutsch und bleibt auch so."] * 2) == []
+    assert kinds("It is better than we had hoped.", "It is besser than we had hoped.") == ["copy"]
+    assert kinds("The Lord of the Rings and The Hobbit", "The Lord of the Rings and The Hobbit") == []
+
+
 def test_length_is_judged_by_what_the_script_needs():
     source = "The shop opens at nine and closes late on every day of the week."
     assert kinds(source, "Der Laden öffnet.") == ["short"]

@@ -63,6 +63,12 @@ def test_a_file_as_people_save_it_gives_the_same_terms(tmp_path, name, data):
     assert read_glossary(tmp_path / name, "en", "de").fingerprint == Glossary.of(TERMS).fingerprint
 
 
+def test_a_list_of_names_to_keep_is_not_cut_at_a_comma(tmp_path):
+    (tmp_path / "names.txt").write_text("Acme, Inc.\nRed Hat\nKubernetes\n")
+    kept = Glossary.of(dict.fromkeys(["Acme, Inc.", "Red Hat", "Kubernetes"]))
+    assert read_glossary(tmp_path / "names.txt", "en", "de").fingerprint == kept.fingerprint
+
+
 def test_the_fingerprint_follows_the_terms_and_not_their_order():
     fingerprint = Glossary.of(TERMS).fingerprint
     assert Glossary.of(dict(reversed(TERMS.items()))).fingerprint == fingerprint
@@ -74,6 +80,7 @@ def test_the_fingerprint_follows_the_terms_and_not_their_order():
     [
         ("", "has no terms"),
         ("en,de\n", "has no terms"),
+        ("tenant = Mieter\nrent -> Miete\n", "a.csv:1: found no columns"),
         ("a,b\nrent, net,Kaltmiete\n", r"a.csv:2: found 3 columns, expected 2"),
         ('a,b\n"rent,Miete\nc,d\n', r"a.csv:2: a quoted cell"),
         ("a,b\nc,d\na,e\n", r"a.csv:3: 'a' has another translation at .*a.csv:1"),

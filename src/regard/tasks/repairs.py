@@ -3,13 +3,13 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from regard.search import Hypothesis, Request
 from regard.tasks.options import SearchOptions
 from regard.tasks.wording import Checklist, Wording
-from regard.text.checks import Fault, FaultKind, find_faults, is_label, without_loops
-from regard.text.languages import word_space
-from regard.text.sentences import has_letters, split_in_two
+from regard.text.checks import Fault, FaultKind, find_faults, is_label, relapses, without_loops
+from regard.text.sentences import has_letters, join_clauses, split_in_two
 from regard.text.spelling import GAP
 from regard.text.stand_ins import Disguise, Passage, StandIns
 
@@ -18,6 +18,7 @@ _GRAVITY: dict[FaultKind, int] = {
     "slot": 8,
     "cut": 6,
     "loop": 4,
+    "copy": 5,
     "short": 4,
     "long": 3,
     "term": 3,
@@ -25,6 +26,7 @@ _GRAVITY: dict[FaultKind, int] = {
     "spelling": 2,
     "terse": 1,
 }
+_Habits = Sequence[FaultKind]  # faults of the first try, which later ones are kept from
 _REQUIRED = {"slot", "term", "number"}
 
 
@@ -60,46 +62,44 @@ class Repairs:
         if found[0].has("cut") and self._options.max_tokens:
             return self._completed(passage, found)  # the caller's own limit
 
-        loops = found[0].has("loop")
+        habits = [fault.kind for fault in found[0].faults if fault.kind in ("loop", "copy")]
         # Forcing a number into a translation that lacks its whole clause would only hide the loss.
         if is_cut_first := found[0].has("short", "terse", "long", "cut"):
-            found = _best(found, (yield from self._in_clauses(passage, loops)))
-        if found[0].has(*_REQUIRED, "loop"):
-            found = _best(found, (yield from self._guided(passage, Disguise.FIRM, loops, "constraints")))
+            found = _best(found, (yield from self._in_clauses(passage, habits)))
+        if found[0].has(*_REQUIRED, "loop", "copy"):
+            found = _best(found, (yield from self._guided(passage, Disguise.FIRM, habits, "constraints")))
         if found[0].has("term"):
-            found = _best(found, (yield from self._guided(passage, Disguise.FULL, loops, "stand-ins")))
-        if found[0].has(*_REQUIRED, "loop", "short", "terse") and not is_cut_first:
-            found = _best(found, (yield from self._in_clauses(passage, loops)))
+            found = _best(found, (yield from self._guided(passage, Disguise.FULL, habits, "stand-ins")))
+        if found[0].has(*_REQUIRED, "loop", "copy", "short", "terse") and not is_cut_first:
+            found = _best(found, (yield from self._in_clauses(passage, habits)))
         return self._completed(passage, found)
 
-    def _guided(self, passage: Passage, disguise: Disguise, loops: bool, fallback: str) -> Work:
-        (found,) = yield from self._search([passage], disguise, loops)
+    def _guided(self, passage: Passage, disguise: Disguise, habits: _Habits, fallback: str) -> Work:
+        (found,) = yield from self._search([passage], disguise, habits)
         return [replace(candidate, fallbacks=(fallback,)) for candidate in found]
 
-    def _in_clauses(self, passage: Passage, loops: bool) -> Work:
+    def _in_clauses(self, passage: Passage, habits: _Habits) -> Work:
         parts = [passage.part(*span) for span in split_in_two(passage.text)]
         if len(parts) < 2 or not all(has_letters(part.text) for part in parts):
             return []
-        found = yield from self._search(parts, Disguise.FIRM, loops)
+        found = yield from self._search(parts, Disguise.FIRM, habits)
         if not all(each and not each[0].has("empty", "cut") for each in found):
             return []
         first, second, ending = found[0][0], found[1][0], parts[0].text[-1]
-        # The model ends a clause as if it were a sentence.
-        opening = first.text.rstrip(" .,;:，。") + ending if ending in ",;:" else first.text
-        text = opening + word_space(self._languages[1]) + second.text
+        text = join_clauses(first.text, ending, second.text, self._languages[1])
         unspelt = tuple(fault for fault in (*first.faults, *second.faults) if fault.kind == "spelling")
         return [self._checked(passage, text, first.score + second.score, unspelt[:1], "clauses")]
 
     def _search(
-        self, passages: list[Passage], disguise: Disguise, loops: bool
+        self, passages: list[Passage], disguise: Disguise, habits: _Habits
     ) -> Generator[list[Request], list[list[Hypothesis]], list[list[Candidate]]]:
         shown = [self._disguised(passage, disguise) for passage in passages]
         if not all(self._wording.takes(stand_ins.source) for stand_ins in shown):
             return [[] for _ in passages]
         requests = []
         for passage, stand_ins in zip(passages, shown, strict=True):
-            unlooped = passage.text if loops else None
-            guide = Checklist(self._wording, stand_ins.requirements(), _known(passage), unlooped)
+            rules_out = partial(_relapses, habits, passage.text)
+            guide = Checklist(self._wording, stand_ins.requirements(), _known(passage), rules_out)
             requests.append(
                 replace(self._wording.request(stand_ins.source, self._options.max_tokens), guide=guide)
             )
@@ -176,6 +176,10 @@ def _best(*found: Sequence[Candidate]) -> list[Candidate]:
     return sorted(
         (candidate for each in found for candidate in each), key=lambda candidate: candidate.gravity
     )
+
+
+def _relapses(habits: _Habits, source: str, start: str) -> bool:
+    return any(relapses(kind, source, start) for kind in habits)
 
 
 def _known(passage: Passage) -> list[str]:

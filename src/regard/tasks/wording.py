@@ -1,6 +1,6 @@
 """Between a translation model's tokens and text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, groupby
 
@@ -8,7 +8,6 @@ from regard.search import Request, Standing
 from regard.spec import Checkpoint, TranslationTask
 from regard.tasks.requests import MAX_SOURCE_TOKENS, request_for
 from regard.text.alphabet import Alphabet, plain
-from regard.text.checks import find_loop
 from regard.text.protection import SLOT
 from regard.text.spelling import GAP, respelled
 from regard.text.stand_ins import Requirement
@@ -93,16 +92,20 @@ class Checklist:
     """A `Guide` that judges the text, so it does not matter with which tokens the model spells a thing."""
 
     def __init__(
-        self, wording: Wording, required: Sequence[Requirement], known: Sequence[str], unlooped: str | None
+        self,
+        wording: Wording,
+        required: Sequence[Requirement],
+        known: Sequence[str],
+        rules_out: Callable[[str], bool],
     ) -> None:
-        """`known` is as for `Wording.text`. With the source as `unlooped`, no output may hold a loop."""
-        self._wording, self._required, self._known, self._unlooped = wording, required, known, unlooped
+        """`known` is as for `Wording.text`."""
+        self._wording, self._required, self._known, self._rules_out = wording, required, known, rules_out
         self._forms = [[*dict.fromkeys(chain(*map(wording.forms, r.spellings)))] for r in required]
         self._sizes = [max(map(len, forms), default=1) for forms in self._forms]
 
     def __call__(self, tokens: list[int]) -> Standing | None:
         text = self._wording.draft(tokens, self._known)
-        if self._unlooped and find_loop(self._unlooped, text):
+        if self._rules_out(text):
             return None
         progress, is_waiting, lacking = 0, False, []
         for requirement, forms, size in zip(self._required, self._forms, self._sizes, strict=True):

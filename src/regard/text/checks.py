@@ -4,15 +4,19 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from regard.text.languages import wordiness
+from regard.text.languages import conventions_of, wordiness
 from regard.text.numbers import added_numbers, lost_numbers, numbers_in
 from regard.text.words import Span, split_words
 
-FaultKind = Literal["empty", "slot", "cut", "loop", "short", "terse", "long", "term", "number", "spelling"]
+FaultKind = Literal[
+    "empty", "slot", "cut", "loop", "copy", "short", "terse", "long", "term", "number", "spelling"
+]
 
 _STUTTER = re.compile(r"([^\d\s]{1,8}?)\1{5,}")
 _HAN = re.compile("[\u3400-\u9fff\U00020000-\U0003ffff]")
 _SYLLABLE = re.compile("[\u3040-\u30ff\uac00-\ud7af]")
+_LETTERS = re.compile(r"[^\W\d_]{2,}")
+_COPY_WORDS, _COPY_SHARE, _COPY_RUN = 5, 0.8, 3
 _LONGEST_PHRASE, _LABEL_WORDS = 24, 3
 # Shares of the expected length, and a margin in letters. People pass the outer two about once in 1,000.
 _SHORT, _TERSE, _LONG, _SLACK = 0.6, 0.75, 1.9, 7
@@ -25,10 +29,10 @@ class Fault(NamedTuple):
 
 def find_faults(source: str, translation: str, languages: tuple[str | None, str | None]) -> Iterator[Fault]:
     if (repeated := find_loop(source, translation)) is not None:
-        yield Fault(
-            "loop",
-            f"the model repeated {translation[slice(*repeated)].strip(' ,')[:30]!r}, so it may have lost its way",
-        )
+        copies = translation[slice(*repeated)].strip(" ,")[:30]
+        yield Fault("loop", f"the model repeated {copies!r}, so it may have lost its way")
+    if _is_copy(source, translation) and _fit(source, languages[0]) > _fit(source, languages[1]):
+        yield Fault("copy", "the model left this untranslated")
     expected = _length(source) * wordiness(languages[1]) / wordiness(languages[0])
     if (found := _length(translation)) < _SHORT * expected - _SLACK:
         yield Fault("short", "the translation is far shorter, so something may be missing")
@@ -57,6 +61,14 @@ def find_loop(source: str, translation: str) -> Span | None:
     if (stutter := _STUTTER.search(translation)) and not _STUTTER.search(source):
         return stutter.end(1), stutter.end()
     return None
+
+
+def relapses(kind: FaultKind, source: str, start: str) -> bool:
+    """Whether the start of a translation is on its way to a loop or a copy."""
+    if kind == "loop":
+        return find_loop(source, start) is not None
+    last = _LETTERS.findall(start)[-_COPY_RUN:]
+    return len(last) == _COPY_RUN and any(map(str.islower, last)) and " ".join(last).lower() in source.lower()
 
 
 def without_loops(source: str, translation: str) -> str:
@@ -95,6 +107,18 @@ def _repetition(words: list[str], *, is_label: bool) -> tuple[int, int, int] | N
 def _repeats(words: list[str], size: int) -> bool:
     """Whether a word comes again about as soon as in the translation."""
     return any(word in words[index + 1 : index + 2 * size + 1] for index, word in enumerate(words))
+
+
+def _is_copy(source: str, translation: str) -> bool:
+    """Names are copied rightly, so only words in lower case count."""
+    words = [word for word in _LETTERS.findall(source) if word.islower()]
+    kept = set(_LETTERS.findall(translation.lower()))
+    return len(words) >= _COPY_WORDS and sum(word in kept for word in words) >= _COPY_SHARE * len(words)
+
+
+def _fit(text: str, language: str | None) -> int:
+    """How many of the language's commonest words it has. Text in another language is copied rightly."""
+    return sum(word.capitalize() in conventions_of(language).starters for word in _LETTERS.findall(text))
 
 
 def _length(text: str) -> int:

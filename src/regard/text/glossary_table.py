@@ -17,6 +17,7 @@ _SEPARATORS = {"\t": "a tab", ";": "a semicolon", ",": "a comma"}
 _HEAD_ROWS, _TITLE_ROWS = 200, 5
 _PREAMBLE = re.compile(r'\s*|"?sep=.?"?\s*|#(?:\s.*)?', re.IGNORECASE)  # Excel's hint, or a comment
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_OTHER_SEPARATOR = re.compile(r"\S(?: ?(?:[=|→]|[-=]>)|: | [-–] |  ) *\w")
 _ROLES = (
     re.compile(r"(?:source|src|original)(?:[ _-]?(?:term|text))?|terms?|from"),
     re.compile(r"(?:target|tgt|trg)(?:[ _-]?(?:term|text))?|translations?|to"),
@@ -69,13 +70,17 @@ def _lines(path: StrPath, name: str) -> list[Line]:
 
 def _separator(head: Sequence[Line], name: str) -> str:
     """Terms seldom hold a tab, and they hold commas more often than semicolons."""
-    if name.lower().endswith(".tsv") and not any(_QUOTED.search(line.text) for line in head):
-        plain = [line.text for line in head if line.text.strip()]
-        if not any(all(separator in text for text in plain) for separator in ";,"):
-            return "\t"
-    bare = [_QUOTED.sub("", line.text) for line in head]
+    bare = [_QUOTED.sub("", line.text) for line in head if not _PREAMBLE.fullmatch(line.text)]
     counts = {separator: sum(separator in text for text in bare) for separator in _SEPARATORS}
-    return "\t" if counts["\t"] else max(counts, key=counts.__getitem__)
+    commonest = "\t" if counts["\t"] else max(counts, key=counts.__getitem__)
+    # In a mere list of names to keep, "Acme, Inc." is one name.
+    if counts[commonest] > (0 if commonest == "\t" or name.lower().endswith(".csv") else len(bare) / 2):
+        return commonest
+    if sum(bool(_OTHER_SEPARATOR.search(text)) for text in bare) > len(bare) / 2:
+        raise RegardError(
+            f"{name}:{head[0].number}: found no columns; separate term and translation with a tab"
+        )
+    return "\t"
 
 
 def _rows(lines: Sequence[Line], separator: str, name: str) -> Iterator[_Row]:

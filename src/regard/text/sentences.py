@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from regard.text.languages import Conventions, conventions_of
+from regard.text.languages import Conventions, conventions_of, word_space
 
 Span = tuple[int, int]
 
@@ -94,10 +94,20 @@ def split_clauses(text: str, fits: Callable[[str], bool]) -> list[Span]:
 def split_in_two(text: str) -> list[Span]:
     """Cut `text` at the strongest boundary between clauses that is near its middle, if there is one."""
     for boundary in (_INNER_STOP, *_CLAUSE_BOUNDARIES[:2]):
-        ends = [match.end() for match in boundary.finditer(text, len(text) // 6, len(text) * 5 // 6)]
+        ends = [match.end() for match in boundary.finditer(text, len(text) // 6, len(text) * 7 // 8)]
         if end := min(ends, key=lambda end: abs(2 * end - len(text)), default=0):
             return [span for span in (_trim(text, 0, end), _trim(text, end, len(text))) if span]
     return [(0, len(text))]
+
+
+def join_clauses(first: str, ending: str, second: str, language: str | None) -> str:
+    """Translations of two halves, of which the first had that `ending`. A model makes a sentence of each."""
+    if ending in ",;:":
+        first = first.rstrip(" .,;:，。") + ending
+        word = second.partition(" ")[0]
+        if ending != ":" and word in conventions_of(language).starters - {"I", "Sie", "Ihr"}:
+            second = second[0].lower() + second[1:]
+    return first + word_space(language) + second
 
 
 def _trim(text: str, start: int, end: int) -> Span | None:

@@ -86,9 +86,11 @@ class Passage:
         return KEY.sub(lambda key: next(turns) if key[0] in in_turn else key[0], translation)
 
     def spaced_as_source(self, translation: str) -> str:
-        """A slot that touched a word does so again, and an address touches none."""
+        """A slot that touched a word does so again, an address touches none, and no stop is doubled."""
         for key, slot in self.slots.items():
             before, _, after = self.text.partition(key)
+            if spelled(slot.content).endswith(".") and not after.startswith("."):
+                translation = translation.replace(f"{key}.", key)
             if _touches(before[-1:]):
                 translation = re.sub(rf"(?<=\w)[ -]{key}", key, translation)
             elif slot.kind == "address" and not before.endswith(("-", "/")):
