@@ -91,6 +91,12 @@ def test_characters_outside_the_vocabulary_are_copied():
     assert clean("Erdoğan lives in São Paulo.") == "Erdoğan lebt in São Paulo."
 
 
+def test_a_sentence_in_a_script_that_the_model_lacks_is_copied_with_a_warning():
+    (result,) = translate(source := "Η βιβλιοθήκη είναι κλειστή σήμερα.")
+    assert result.translation.text == source
+    assert "cannot read this" in result.translation.warnings[0]
+
+
 @pytest.mark.parametrize("separator", "\t\u2028\u2029\x85\f")
 def test_separators_stay_as_they_are(separator):
     assert re.fullmatch(

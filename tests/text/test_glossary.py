@@ -18,6 +18,7 @@ def test_every_whole_word_matches_and_the_longest_term_wins():
     text = "The lieutenant's tenants, a tenant, the tenant  fee, C++ or C, 在東京的 tenant"
     expected = [("tenant", "A"), ("tenant  fee", "B"), ("C++", None), ("東京", "Tokio"), ("tenant", "A")]
     assert found(terms, text) == expected
+    assert found(terms, "tenant\tfee") == [("tenant", "A")]
 
 
 def test_small_letters_match_capitals_but_not_the_reverse():

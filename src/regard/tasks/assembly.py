@@ -95,6 +95,7 @@ def assemble(whole: Protected, pieces: Sequence[Piece], n_best: int, space: str)
         for fault in p.found[0].faults
         if fault.message
     ]
+    warnings += [about(text, "the model cannot read this, so it is copied") for text in whole.foreign]
     return Translated(
         contents[0],
         Translation(alternatives[0].text, alternatives[0].score, warnings, alternatives),

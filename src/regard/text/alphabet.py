@@ -12,10 +12,10 @@ _PLAIN = str.maketrans("\N{MINUS SIGN}\N{HYPHEN}\N{NON-BREAKING HYPHEN}", "---",
 _UNACCENTED = str.maketrans("łŁøØđĐıð", "lLoOdDid") | str.maketrans(
     {"æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe"}
 )
-_UNSPACED = re.compile(f"[{UNSPACED}]")
 # A word or a number, or any other character, with the accents that follow.
 _UNIT = re.compile(rf"(?:(?![{UNSPACED}])\w[\u0300-\u036f]*|(?<=\d)[.,](?=\d))++|\S")
 _AMOUNT = re.compile(r"\d+(?:[.,]\d+)*")
+_LONGEST_QUOTED = 12
 _LONGEST_UNIT = 2  # of measure, in letters: m² is one stretch, and note² is a word with a sign
 
 
@@ -33,6 +33,10 @@ class Alphabet:
     def lacking(self, text: str) -> set[str]:
         return {character for character in set(plain(text)) if self._is_lacking(character)}
 
+    def is_foreign(self, text: str) -> bool:
+        """Whether it has more letters that the model lacks than a name or a quoted word would."""
+        return not text.isascii() and sum(c.isalpha() and self._is_lacking(c) for c in text) > _LONGEST_QUOTED
+
     def unaccented(self, text: str) -> str | None:
         """With only the accents that the model knows, if it can then read it: "Erdogan"."""
         lacking = self.lacking(text)
@@ -48,7 +52,7 @@ class Alphabet:
                 continue
             start, end = unit.span()
             if any(map(str.isalpha, found)):
-                yield Stretch(start, end, "code" if _UNSPACED.match(unit[0]) else "name")
+                yield Stretch(start, end, "name" if self.unaccented(unit[0]) else "code")
             elif len(unit[0]) > 1 and sum(map(str.isalpha, unit[0])) > _LONGEST_UNIT:
                 yield from (Stretch(i, i + 1, "symbol") for i in range(start, end) if text[i] in found)
             elif amount := _AMOUNT.match(text, end):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.text.glossary_table import read_entries
+from regard.text.sentences import is_unbroken
 from regard.text.words import split_words
 
 MAX_TERM_LENGTH = 200
@@ -66,7 +67,7 @@ class Glossary:
                 entries = self._entries.get(tuple(keys[first : first + size]), ())
                 if entries and first + size <= len(units):
                     start, end = units[first][0], units[first + size - 1][1]
-                    if entry := _fitting(entries, _tidy(text[start:end])):
+                    if is_unbroken(text[start:end]) and (entry := _fitting(entries, _tidy(text[start:end]))):
                         yield Term(start, end, entry.target)
                         free = first + size
                         break

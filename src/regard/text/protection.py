@@ -39,6 +39,7 @@ class Protected:
     slots: dict[int, Slot]  # by offset
     marks: list[Placed]  # pairs and points, in writing order. Tags in the text have numbers below zero
     terms: list[Term]  # those that have a translation
+    foreign: list[str]  # the slots that hold text in a script which the model cannot read
 
     def terms_between(self, start: int, end: int) -> tuple[Term, ...]:
         """Those that start there, with offsets from `start`."""
@@ -78,7 +79,9 @@ class Protector:
             slots[moves.add(start, end, 1)] = Slot(held, kind, hint if end - start <= _LONGEST_HINT else None)
         marks = _absorb_pairs([(moves.moved(offset), mark) for offset, mark in marks], slots)
         terms = [Term(moves.moved(start), moves.moved(end), target) for start, end, target in terms]
-        return Protected("".join([*parts, text[position:]]), slots, marks, terms)
+        held_texts = (words_of(slot.content) for slot in slots.values() if slot.kind in ("code", "value"))
+        foreign = [*filter(self._alphabet.is_foreign, held_texts)]
+        return Protected("".join([*parts, text[position:]]), slots, marks, terms, foreign)
 
     def _find(self, text: str) -> tuple[list[Stretch], list[Term]]:
         own = (match.span() for pattern in self._patterns for match in pattern.finditer(text) if match[0])

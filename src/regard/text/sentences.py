@@ -53,6 +53,11 @@ def has_letters(text: str) -> bool:
     return any(map(str.isalpha, text))
 
 
+def is_unbroken(text: str) -> bool:
+    """Whether it has no tab or line break, which no sentence runs across."""
+    return _BLOCK.fullmatch(text) is not None
+
+
 def split_sentences(text: str, language: str | None) -> list[Span]:
     """The spans of the sentences of `text`, in linear time. `language` is a bare code, such as "pt"."""
     conventions = conventions_of(language)
