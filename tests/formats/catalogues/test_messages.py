@@ -63,6 +63,7 @@ def formatted(message, values, language="en"):
         ("<b>a <i>b</b> c</i>", ["[a @b] c^"]),
         ("no cars | one car | {{ n | round }} cars", ["no cars", "one car", "{{ n | round }} cars"]),
         ("See <https://example.org/> if a < b", ["See <https://example.org/> if a < b"]),
+        ("===== slowest reads =====", ["slowest reads"]),
         ("  42 \n", []),
     ],
 )  # fmt: skip

@@ -14,6 +14,8 @@ MAX_NESTING = 100
 _TAG = r"""<(?P<closes>/?)(?P<name>\w[\w.:-]*+)(?:\s[^<>=]*+=(?:"[^"<]*+"|[^<>])*+|\s*+/?)>"""
 # Placeholders and code are found later, and must get there in one piece.
 _WHOLE = r"\{[^{}\n]*+\}|`[^`\n]*+`|%<\w++>"
+# The bar that some libraries put between plural forms, and the rule beside a heading.
+_DIVIDER = r"(?<= )\|(?= )|(?<!\S)[=*~-]{4,}+(?!\S)"
 _BLOCKS = "blockquote dd div dl dt h1 h2 h3 h4 h5 h6 hr li ol p table tbody td th thead tr ul"
 _VERBATIM = frozenset(("code", "kbd", "pre", "samp", "script", "style", "tt", "var"))
 _KINDS: Mapping[str, "Kind"] = {"br": "break", "img": "atom", **dict.fromkeys(_BLOCKS.split(), "wall")}
@@ -104,8 +106,7 @@ def phrases_of(message: str, dialect: Dialect) -> Iterator[str | Phrase]:
 @cache
 def _pattern(atoms: str, has_codes: bool) -> re.Pattern[str]:
     markup = f"(?P<code>{STAND_IN.pattern})" if has_codes else f"(?P<tag>{_TAG})|{_WHOLE}"
-    # Some libraries put a bar between a message's plural forms.
-    return re.compile(rf"(?P<atom>{atoms})|{markup}|(?P<break>\r\n?|\n)|(?P<wall>(?<= )\|(?= ))")
+    return re.compile(rf"(?P<atom>{atoms})|{markup}|(?P<break>\r\n?|\n)|(?P<wall>{_DIVIDER})")
 
 
 def _tokens(message: str, dialect: Dialect) -> Iterator[Token]:
