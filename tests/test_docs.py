@@ -17,7 +17,7 @@ def examples(page):
     ]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/translating.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/documents.md", "docs/translating.md"])
 def test_the_python_example_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "examples" / "letter.txt", tmp_path)
@@ -26,10 +26,11 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
     assert "Bibliothek" in Path("letter.de.txt").read_text("utf-8")
 
 
-def test_the_examples_of_generating_run_in_order_and_their_assertions_hold(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["docs/generating.md", "docs/summarizing.md"])
+def test_the_examples_of_a_task_run_in_order_and_their_assertions_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "examples" / "letter.txt", tmp_path)
-    blocks, names = examples("docs/generating.md"), {}
+    blocks, names = examples(page), {}
     assert blocks
     for block in blocks:
         exec(block, names)

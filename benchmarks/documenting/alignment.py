@@ -67,7 +67,3 @@ def _figures(found: Sequence[Links], gold: Sequence[tuple[Links, Links]]) -> dic
         "Recall": sure / wanted,
     }
     return {name: f"{100 * share:.1f}" for name, share in shares.items()}
-
-
-if __name__ == "__main__":
-    main()

@@ -105,7 +105,3 @@ def _race(articles: list[str], options: argparse.Namespace) -> str:
             for name, time in seconds.items()
         ]
     )
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import shutil
 from pathlib import Path
@@ -139,6 +140,7 @@ def test_a_batch_gives_each_text_its_own_result_and_warnings(summarizer):
         lambda s: s.summarize_batch("a"),
         lambda s: s.summarize_batch([None]),
         lambda s: s.summarize_file("missing.txt"),
+        lambda s: s.summarize_file(os.devnull),
         lambda s: s.summarize_file(__file__, format="pdf"),
     ],
 )

@@ -38,7 +38,7 @@ def test_a_new_model_learns_and_runs_in_the_summarizer(tmp_path, capfd):
     chosen = SMALL | {"train.batch_tokens": 200, "train.validations": 2, "data.drop_validation": False}
     settings = [f"--set={key}={value}" for key, value in chosen.items()]
     words = ["train", "summary", f"--data={data}", "--fields", "paper", "gist", f"--out={tmp_path / 'out'}"]
-    assert run([*words, "--steps=80", "--threads=1", *settings]) == 0
+    assert run([*words, "--steps=250", "--threads=1", *settings]) == 0
     assert "ROUGE-1 100.0" in capfd.readouterr().out
     assert regard.Summarizer(tmp_path / "out", threads=1).summarize(text).text == summary
     with pytest.raises(regard.RegardError, match="not a translation model"):

@@ -32,6 +32,8 @@ def read_texts(path: StrPath | None, format: str | None, *, by_line: bool = Fals
             ]
         format = format or format_of(path)
         paragraphs = [" ".join(text.split()) for text in _paragraphs(stream, name, format)]
+    if not any(paragraphs):
+        raise RegardError(f"{name}: there is no text in it to summarise; check the file, or its --format")
     if format != "text":  # a heading or a cell would otherwise run into the next sentence
         paragraphs = [text + "." * text[-1:].isalnum() for text in paragraphs]
     return [(name, "\n\n".join(filter(None, paragraphs)))]
