@@ -5,8 +5,8 @@ import random
 import textwrap
 
 import pytest
-
 from fake_translators import hostile, identity, translated
+
 from regard.errors import RegardError
 from regard.formats import format_of, lines, load_format, plain
 from regard.formats.document import Reading

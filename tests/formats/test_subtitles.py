@@ -203,6 +203,12 @@ def test_only_the_text_of_cues_changes():
             ["so we went down", "to the pier", 2, "and it was gone"],
             ["so we went down to the pier", "and it was gone"],
         ),
+        (
+            ["It rained.", "Harbour at night", "Subtitles by Al"],
+            ["It rained.", "Harbour at night", "Subtitles by Al"],
+        ),
+        (["Next we met", "Anna there."], ["Next we met Anna there."]),
+        (["Sign on a door", -1, "Anna left."], ["Sign on a door", "Anna left."]),
         (["we went", "we went down"], ["we went", "we went down"]),
         (["{\\an8}no entry", "and we went in."], ["no entry", "and we went in."]),
         (["渡轮七点", "出发。我们\n走吧。"], ["渡轮七点出发。", "我们走吧。"]),

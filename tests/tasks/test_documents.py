@@ -11,8 +11,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-
 from fake_translators import ShoutingPipeline
+
 from regard import RegardError, Translator
 from regard.cli.app import run
 from regard.tasks import jobs, pipeline, recall, translator
@@ -150,8 +150,16 @@ def test_the_report_has_every_segment(asked):
     assert asked == ["In doubt.", "Fine\u2028day."]
     first, second, third = report()
     assert first == {
-        **{"file": "a.txt", "language": "de", "line": 1, "key": None, "origin": "model", "score": -1.5},
-        **{"source": "In doubt.", "result": "IN DOUBT.", "warnings": ["doubt"], "fallbacks": ["doubt"]},
+        "file": "a.txt",
+        "language": "de",
+        "line": 1,
+        "key": None,
+        "origin": "model",
+        "score": -1.5,
+        "source": "In doubt.",
+        "result": "IN DOUBT.",
+        "warnings": ["doubt"],
+        "fallbacks": ["doubt"],
     }
     assert (second["line"], third) == (3, first | {"line": 4, "origin": "repeat"})
 
@@ -200,12 +208,16 @@ def test_stored_marks_become_those_of_the_document_in_work(asked):
 
 
 def test_runs_at_once_share_a_new_memory(asked):
-    script = (
-        "import sys; from fake_translators import ShoutingPipeline as P; from regard.tasks import translator\n"
-        "translator.Pipeline = lambda *rest: P([], *rest); t = translator.Translator(source='en', target='de')\n"
-        "print(flush=True); input()\n"
-        "t.translate([f'{n} {sys.argv[1] * (n % 2)}' for n in range(40)], memory='memory')"
-    )
+    script = """if True:
+        import sys
+        from fake_translators import ShoutingPipeline
+        from regard.tasks import translator
+        translator.Pipeline = lambda *arguments: ShoutingPipeline([], *arguments)
+        shouting = translator.Translator(source="en", target="de")
+        print(flush=True)
+        input()
+        shouting.translate([f"{n} {sys.argv[1] * (n % 2)}" for n in range(40)], memory="memory")
+    """
     settings = {"env": os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}, "stdin": -1, "stdout": -1}
     processes = [subprocess.Popen([sys.executable, "-c", script, name], **settings) for name in "ab"]
     for process in processes:

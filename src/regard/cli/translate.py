@@ -92,7 +92,7 @@ def translate(
         run = Run(
             source=source,
             memory=memory,
-            report=report,
+            report="/dev/stdout" if report == "-" else report,
             fuzzy=not no_fuzzy,
             say=tell,
             progress=bars,

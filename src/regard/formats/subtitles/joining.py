@@ -21,16 +21,16 @@ _COMMAS = (",", ";", "，", "、", "،")
 _ELLIPSIS_AT_END = re.compile(r" ?(?:\.{3}|…)$")
 _ELLIPSIS_AT_START = re.compile(r"(?:\.{3}|…)\s*")
 _FIRST_WORD = re.compile(r"\W{0,4}(\w['’]|\w+)")
+_LINES_AHEAD = 3
 _TAIL = 24  # characters, which show how a slot ends
 
 Run = list[Slot]  # those of one sentence in one cue: a line each
 
 
 def sentences_of(slots: list[Slot], language: str | None) -> Iterator[list[Run]]:
-    stops = sum(bool(_STOP.search(slot.text[-_TAIL:])) for slot in slots)
-    is_punctuated = stops > len(slots) / 20
-    starters = conventions_of(language).starters - {"I", "I'"}
-    for chain in _chains(slots, is_punctuated, starters):
+    stops = [bool(_STOP.search(slot.text[-_TAIL:])) for slot in slots]
+    is_punctuated = sum(stops) > len(slots) / 20
+    for chain in _chains(slots, stops, conventions_of(language).starters - {"I", "I'"}):
         for sentence in _sentences(chain, language):
             runs = [list(run) for _, run in groupby(sentence, lambda slot: slot.cue)]
             yield from _bounded(runs, _MOST_CHARACTERS if is_punctuated else _MOST_UNPUNCTUATED)
@@ -44,12 +44,12 @@ def gap_between(before: Slot, after: Slot) -> str:
     return "" if is_hyphenated or is_unspaced else " "
 
 
-def _chains(slots: list[Slot], is_punctuated: bool, starters: frozenset[str]) -> Iterator[list[Slot]]:
+def _chains(slots: list[Slot], stops: list[bool], starters: frozenset[str]) -> Iterator[list[Slot]]:
     """Slots that may be read as one text. Those with no letter or digit part them, and stay as they are."""
     chain: list[Slot] = []
-    for slot in slots:
-        is_speech = any(map(str.isalnum, slot.text))
-        if chain and not (is_speech and _runs_on(chain[-1], slot, is_punctuated, starters)):
+    for index, slot in enumerate(slots):
+        is_speech, ends_soon = any(map(str.isalnum, slot.text)), any(stops[index : index + _LINES_AHEAD])
+        if chain and not (is_speech and _runs_on(chain[-1], slot, ends_soon, starters)):
             yield chain
             chain = []
         if chain and chain[-1].cue is not slot.cue:
@@ -60,7 +60,8 @@ def _chains(slots: list[Slot], is_punctuated: bool, starters: frozenset[str]) ->
         yield chain
 
 
-def _runs_on(before: Slot, after: Slot, is_punctuated: bool, starters: frozenset[str]) -> bool:
+def _runs_on(before: Slot, after: Slot, ends_soon: bool, starters: frozenset[str]) -> bool:
+    """`ends_soon` says that a stop lies ahead, so that the lack of one here means something."""
     if before.is_last or after.is_first or after.voice not in ("", before.voice):
         return False
     earlier, later = before.text, after.text
@@ -68,9 +69,10 @@ def _runs_on(before: Slot, after: Slot, is_punctuated: bool, starters: frozenset
     word = match[1].replace("’", "'") if match else ""
     goes_on = tail.endswith(_COMMAS) or is_dangling(tail) or bool(_ELLIPSIS_AT_START.match(later))
     if before.cue is not after.cue:
-        is_evident = goes_on or (is_punctuated and word[:1].islower())
+        is_evident = goes_on or (ends_soon and word[:1].islower())
         if (
             after.cue.appears <= before.cue.appears
+            or before.cue.vanishes <= before.cue.appears
             or _pause(before, after) > (_LONG_PAUSE if is_evident else _PAUSE)
             or _placement(before) != _placement(after)
             or later.startswith(earlier)  # a caption that is painted on, a word at a time
@@ -84,7 +86,11 @@ def _runs_on(before: Slot, after: Slot, is_punctuated: bool, starters: frozenset
         return True  # "Mr." is left to the sentence splitter
     if word in starters:
         return False
-    return before.cue is after.cue or word in ("I", "I'") or (is_punctuated and not earlier.istitle())
+    if word in ("I", "I'"):
+        return True
+    if before.cue is after.cue:
+        return ends_soon or later.isupper()
+    return ends_soon and not earlier.istitle() and _pause(before, after) >= 0
 
 
 def _pause(before: Slot, after: Slot) -> float:
