@@ -91,6 +91,8 @@ def _as_stored(plain: nanogpt.GPT, characters: list[str]) -> nn.Transformer:
     tokens = torch.randint(len(characters), (2, nanogpt.CONTEXT))
     torch.testing.assert_close(model(tokens), plain(tokens), rtol=0, atol=1e-3)
     ids = {character: number for number, character in enumerate(characters)}
-    model.tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, []))
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, []))
+    tokenizer.decoder = tokenizers.decoders.Fuse()
+    model.tokenizer = tokenizer
     model.generation = GenerationSettings(start_token=ids["\n"], end_tokens=(ids["\n"],))
     return model

@@ -117,6 +117,7 @@ def test_accumulation_gives_each_row_its_own_memory(arch):
 @pytest.mark.slow
 def test_two_processes_match_one_and_resume_their_memories():
     settings = {"train.steps": 10, "model.dropout": 0, "train.optimizer": "lamb"}
+    settings["train.epsilon"] = 1e-4  # or LAMB makes whole steps of gradients that are only rounding
     assert run(command("xl", "one", settings)) == 0
     for more in ("--set=train.pause_at=3", "--resume"):
         done = torchrun([*command("xl", "two", settings), more])

@@ -50,6 +50,14 @@ def test_boundaries_shift_between_epochs(streams):
     assert len(first & second) < len(first) / 2
 
 
+def test_an_opening_token_replaces_the_first_of_each_row_whose_label_then_does_not_count():
+    batch = batches(streams=False)[0]
+    opened = batch.opened([first := batch.inputs[0, 0]])
+    assert opened.inputs[:, 0].tolist() == [first] * ROWS
+    assert opened.labels[:, 0].tolist() == [first + 1, UNSCORED, UNSCORED]
+    assert (opened.labels[:, 1:] == batch.labels[:, 1:]).all()
+
+
 def test_parts_keep_the_rows_in_order_and_spare_ones_are_empty():
     batch = batches(streams=True)[1]
     assert (np.concatenate([part.labels for part in batch.split(2)]) == batch.labels).all()

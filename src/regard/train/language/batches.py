@@ -1,7 +1,7 @@
 """A long run of tokens, cut into batches of segments for training and for validation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,6 +18,13 @@ class Segments(NamedTuple):
     inputs: Ids  # [B,T]
     labels: Ids  # [B,T]: the token after each, or UNSCORED
     continues: bool  # whether each row goes on from the same row of the batch before
+
+    def opened(self, opening: Sequence[int]) -> "Segments":
+        """With these tokens in place of each row's first. What follows a replaced one is not scored."""
+        inputs = self.inputs.copy()
+        count = min(len(opening), inputs.shape[1] - 1)
+        inputs[:, :count] = opening[:count]
+        return Segments(inputs, np.where(inputs == self.inputs, self.labels, UNSCORED), self.continues)
 
     def split(self, parts: int) -> list["Segments | None"]:
         """A row is in the same part at every step, and so meets its own memory."""

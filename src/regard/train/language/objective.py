@@ -30,6 +30,8 @@ class LanguageObjective(Objective[Segments]):
         self._remembers = isinstance(model, MemoryModel)
         self._batches = Batches(text.train, reading.rows, reading.segment, seed, streams=self._remembers)
         self._valid_rows = max(1, _VALIDATION_TOKENS // reading.segment)
+        # Models such as Llama 2 were never trained on a window without the token that opens a text.
+        self._opening = [] if self._remembers else text.vocabulary.tokenizer.encode("")
         self._dropout = RisingDropout(model, reading.dropout_epochs)
 
     def batch(self, step: int, parts: int) -> list[Segments | None]:
@@ -38,6 +40,7 @@ class LanguageObjective(Objective[Segments]):
 
     def loss(self, part: Segments, memory: dict[str, Tensor]) -> Loss:
         model, device = self._model, self._model.embedding.weight.device
+        part = part.opened(self._opening)
         inputs, labels = (torch.tensor(ids, device=device) for ids in (part.inputs, part.labels.ravel()))
         if not part.continues:
             memory.clear()

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from regard.train.data.readers.opening import lines_of
+from regard.text.decoding import read_text
+from regard.train.data.readers.opening import open_unzipped
 
 _PIECE = 2**16  # characters
 
@@ -59,10 +60,11 @@ def sample(passages: Sequence[Passage], count: int) -> Iterator[str]:
 
 def _pieces(path: Path) -> Iterator[str]:
     """Their bounds depend on the text alone, and not on its encoding, since a sample depends on them."""
-    lines, size = [], 0
-    for line in lines_of(path):
-        lines.append(f"{line.text}\n" if line.ending else line.text)
-        if (size := size + len(lines[-1])) >= _PIECE:
-            yield "".join(lines)
-            lines, size = [], 0
-    yield "".join(lines)
+    held = ""
+    with open_unzipped(path) as stream:
+        for text in read_text(stream, str(path)):
+            held += text
+            while len(held) >= _PIECE:
+                yield held[:_PIECE]
+                held = held[_PIECE:]
+    yield held
