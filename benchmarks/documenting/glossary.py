@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from documenting.corpora import Run, lines_of, t5_small
 from harness.markdown import table
 from regard.tasks.options import SearchOptions
+from regard.tasks.scoring import compare
 from regard.text.glossary import Glossary
 
 _LEAST_PAIRS, _LEAST_DICE = 5, 0.6
@@ -16,10 +17,10 @@ def main() -> None:
     train, test = (
         [lines_of(f"domains/medical/{part}.{side}") for side in ("en", "de")] for part in ("train", "test")
     )
-    print(compare(draw_terms(*train), *test)[0])
+    print(report(draw_terms(*train), *test))
 
 
-def compare(terms: dict[str, str], sources: Sequence[str], references: Sequence[str]) -> tuple[str, Run]:
+def report(terms: dict[str, str], sources: Sequence[str], references: Sequence[str]) -> str:
     pipeline, plain, guided = (
         t5_small(1),
         Run(SearchOptions()),
@@ -33,7 +34,9 @@ def compare(terms: dict[str, str], sources: Sequence[str], references: Sequence[
         dict.fromkeys(rows[0], "") | {"": "The reference", "Terms used": _used(terms, sources, references)}
     )
     title = f"## A glossary of {len(terms)} terms on {len(sources)} medical lines, t5-small, 1 thread"
-    return f"{title}\n\n{table(rows)}\n\nFallbacks with the glossary: {guided.fallbacks()}.", guided
+    (bleu,) = compare(guided.texts, plain.texts, [references], ["bleu"])
+    notes = f"For the difference in BLEU, p = {bleu.p_value:.2f}. Fallbacks: {guided.fallbacks()}."
+    return f"{title}\n\n{table(rows)}\n\n{notes}"
 
 
 def draw_terms(sources: Sequence[str], targets: Sequence[str]) -> dict[str, str]:
@@ -53,7 +56,12 @@ def draw_terms(sources: Sequence[str], targets: Sequence[str]) -> dict[str, str]
             partners[word].append((dice, noun))
             partners[noun].append((dice, word))
     best = {word: max(found)[1] for word, found in partners.items()}
-    return {word: noun for word, noun in sorted(best.items()) if word.islower() and best[noun] == word}
+    terms = {word: noun for word, noun in sorted(best.items()) if word.islower() and best[noun] == word}
+    # A glossary lists "Kinder", though "Kindern" is the commoner form.
+    for word, noun in terms.items():
+        if noun.endswith("n") and together[word, noun[:-1]] >= max(2, together[word, noun] / 5):
+            terms[word] = noun[:-1]
+    return terms
 
 
 def _used(terms: dict[str, str], sources: Sequence[str], outputs: Sequence[str]) -> str:

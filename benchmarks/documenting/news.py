@@ -13,8 +13,10 @@ from documenting.corpora import Run, lines_of, t5_small
 from harness.machine import cpu_name
 from harness.markdown import table
 from regard.tasks.options import SearchOptions
+from regard.tasks.pipeline import Pipeline
 
 _TURN = 1001  # lines that each system translates in its turn, so that both meet the same machine
+_PARAGRAPHS, _TOGETHER = 100, 4
 
 
 def main(arguments: Sequence[str] = ()) -> None:
@@ -27,18 +29,35 @@ def main(arguments: Sequence[str] = ()) -> None:
     for start in range(0, len(sources), _TURN):
         for run in (raw, default):
             run.translate(pipeline, sources[start : start + _TURN])
+    print(
+        f"## newstest2014, t5-small, --threads {threads}, {cpu_name()}",
+        _table(sources, references, raw, default),
+        f"The default takes {default.seconds / raw.seconds:.3f} times as long, and "
+        f"{default.cpu_seconds / raw.cpu_seconds:.3f} times the CPU. Fallbacks: {default.fallbacks()}.",
+        paragraphs(pipeline, sources, references),
+        sep="\n\n",
+    )
+
+
+def paragraphs(pipeline: Pipeline, sources: Sequence[str], references: Sequence[str]) -> str:
+    """Nearly every line of the test set is one sentence, and a model drops sentences from longer ones."""
+    starts = range(0, _PARAGRAPHS * _TOGETHER, _TOGETHER)
+    sources, references = (
+        [" ".join(side[i : i + _TOGETHER]) for i in starts] for side in (sources, references)
+    )
+    runs = Run(SearchOptions(raw=True)), Run(SearchOptions())
+    for run in runs:
+        run.translate(pipeline, sources)
+    title = f"Its first lines, joined {_TOGETHER} at a time into {_PARAGRAPHS}:"
+    return f"{title}\n\n{_table(sources, references, *runs)}"
+
+
+def _table(sources: Sequence[str], references: Sequence[str], raw: Run, default: Run) -> str:
     rows = [
         {"": name, **_losses(sources, run.texts), **run.figures(references)}
         for name, run in (("`--raw`", raw), ("Default", default))
     ]
-    rows.append(dict.fromkeys(rows[0], "") | {"": "The reference", **_losses(sources, references)})
-    print(
-        f"## newstest2014, t5-small, {threads} threads, {cpu_name()}",
-        table(rows),
-        f"The default takes {default.seconds / raw.seconds:.3f} times as long, and "
-        f"{default.cpu_seconds / raw.cpu_seconds:.3f} times the CPU. Fallbacks: {default.fallbacks()}.",
-        sep="\n\n",
-    )
+    return table([*rows, dict.fromkeys(rows[0], "") | {"": "The reference", **_losses(sources, references)}])
 
 
 def _losses(sources: Sequence[str], outputs: Sequence[str]) -> dict[str, str]:

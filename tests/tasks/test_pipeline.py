@@ -6,6 +6,7 @@ from functools import cache
 from itertools import chain
 
 import pytest
+from test_docs import examples
 
 from regard import RegardError
 from regard.search import Hypothesis
@@ -264,6 +265,11 @@ def test_marks_and_placeholders_keep_their_rules_whatever_the_model_writes(tiny,
         source, text = words_of(content), words_of(result.content)
         assert re.findall("%[sd]", text) == re.findall("%[sd]", source)
         assert all(text.count(kept) == source.count(kept) for kept in ("{a}", "🦉", "<u>", "</u>"))
+
+
+def test_the_example_in_the_manual_holds():
+    (example,) = examples("docs/protection.md")
+    exec(example, {})
 
 
 def test_the_fingerprint_changes_with_whatever_could_change_a_result():

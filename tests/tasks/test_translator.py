@@ -183,8 +183,9 @@ def test_results_depend_on_no_neighbour_batch_size_or_thread_count(news, precisi
 def test_many_windows_keep_their_order(tiny):
     translator = Translator(tiny("marian")[0])
     lines = [f"{SENTENCES[index % 8]}{' ' * 1000}{index}" for index in range(200)]
-    expected = texts(translator.translate(SENTENCES, beams=1))
-    found = texts(translator.translate(iter(lines), beams=1))
+    expected = texts(translator.translate(SENTENCES, beams=1, max_tokens=12))
+    found = texts(translator.translate(iter(lines), beams=1, max_tokens=12))
+    assert len(set(expected)) > 4
     assert found == [f"{expected[index % 8]}{' ' * 1000}{index}" for index in range(200)]
 
 

@@ -32,6 +32,7 @@ def test_small_letters_match_capitals_but_not_the_reverse():
     [
         ("de", "Mieter", ["Mietern", "MIETER", "Hauptmieter", "Mieterverein"], ["Vermieter", "mieter"]),
         ("de", "schwere Last", ["Schwere Last", "schweren Lasten"], ["schwere", "Last"]),
+        ("de", "leeres Feld", ["leere Felder", "leeren Feldes"], ["leer Feld"]),
         ("de", "Art", ["Arten"], ["Artikel", "Eigenart"]),
         ("fr", "pomme de terre", ["pommes de terre"], ["pommeraie de terre"]),
         ("ru", "машина", ["машины", "машиной"], ["автомашина"]),

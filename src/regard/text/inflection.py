@@ -14,6 +14,7 @@ _ENDINGS = {
     "nl": ".?en?|'?s",
 }
 _ANY_ENDING = r"[^\W\d_]{1,4}"
+_ADJECTIVE = re.compile(r"\b([a-zäöüß]{3,}e)[mnrs](?= [A-ZÄÖÜ])")
 _REPLACING_A_VOWEL = ("bg", "cs", "el", "hr", "it", "lt", "lv", "pl", "ro", "ru", "sk", "sl", "sr", "uk")
 _VOWELS = "aeiouyăáéíýаеиояыьйіαηο"
 _COMPOUNDING = ("da", "de", "fi", "nb", "nl", "no", "sv")
@@ -26,7 +27,9 @@ _LETTER = rf"[^\W\d_{UNSPACED}]"
 def term_pattern(term: str, language: str | None) -> re.Pattern[str]:
     """Each word may take an ending, and where the language makes compounds the term may be part of one."""
     ending = f"(?i:{_ENDINGS.get(language or '', _ANY_ENDING)})?"
-    words = [_word(word, language) + ending * word[-1].isalpha() for word in term.split()]
+    # An adjective before its noun exchanges its ending: "magnetisches Laufwerk", "magnetischen Laufwerks".
+    stems = _ADJECTIVE.sub(r"\1", term) if language == "de" else term
+    words = [_word(word, language) + ending * word[-1].isalpha() for word in stems.split()]
     body = r"[\s-]+".join(words)
     before, after = rf"(?<!{_LETTER})" * bool(re.match(_LETTER, term)), rf"(?!{_LETTER})"
     if not re.match(_LETTER, term[-1]):
