@@ -300,3 +300,14 @@ def test_the_unzipped_size_is_limited(monkeypatch, limit, cause):
     monkeypatch.setattr(package, limit, 2**20)
     with pytest.raises(RegardError, match=f"{cause} to more than 1 MiB"):
         segments_of(read, with_body(f"<document>{' ' * 2**20}</document>"))
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "warnings"), [("en", "pt_BR", 0), ("en", "ar", 1), ("he", "en", 1), ("he", "ar", 0)]
+)
+def test_the_language_is_one_that_word_knows_and_a_change_of_direction_is_named(source, target, warnings):
+    written = translated(read, with_paragraphs(run("Text")), shouting, source=source, target=target)
+    assert paragraphs_of(written.data)[0].runs[0].element.xpath(".//w:lang/@w:val") == [
+        target.replace("_", "-")
+    ]
+    assert sum("other direction" in warning for warning in written.warnings) == warnings

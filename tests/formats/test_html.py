@@ -165,6 +165,32 @@ def test_lang_follows_the_target_and_other_languages_stay():
 
 
 @pytest.mark.parametrize(
+    ("before", "target", "after"),
+    [
+        ("<HTML lang=en>", "ar", '<HTML dir="rtl" lang=ar>'),
+        ("<html dir=LTR><body dir='ltr'><p dir=ltr>", "he-IL", "<html dir=rtl><body dir='rtl'><p dir=ltr>"),
+        ('<html dir="rtl" lang="fa">', "pt_BR", '<html dir="ltr" lang="pt-BR">'),
+        ("<html dir=auto>", "ar", "<html dir=auto>"),
+        ("<html>", "az-Arab", '<html dir="rtl">'),
+        ("<html>", "de", "<html>"),
+        (
+            "<meta http-equiv=Content-Language content=en>",
+            "de",
+            "<meta http-equiv=Content-Language content=de>",
+        ),
+    ],
+)
+def test_the_page_declares_the_targets_language_and_direction(before, target, after):
+    assert through(f"{before}Text", target=target) == f"{after}TEXT"
+
+
+@pytest.mark.parametrize("font", ["material-icons", "big material-symbols-outlined"])
+def test_the_name_of_an_icon_stays(font):
+    page = f'<button><span class="{font}">search</span> {{}}</button>'
+    assert through(page.format("Find it")) == page.format("FIND IT")
+
+
+@pytest.mark.parametrize(
     ("head", "encoding", "word"),
     [
         ('<meta charset="windows-1251">', "cp1251", "да"),

@@ -277,8 +277,8 @@ def test_front_matter_has_only_its_prose_translated():
     head = "title: Hi\nlayout: post\ndescription: >\n  Two\n  lines\n"
     head += "seo:\n  title: key\nsummary: 'It''s' # c\n"
     assert through(f"---\n{head}---\nText") == (
-        '---\ntitle: HI\nlayout: post\ndescription: "TWO LINES\\n"\n'
-        'seo:\n  title: key\nsummary: "IT\'S" # c\n---\nTEXT'
+        "---\ntitle: HI\nlayout: post\ndescription: >\n  TWO LINES\n"
+        "seo:\n  title: key\nsummary: 'IT''S' # c\n---\nTEXT"
     )
     for seed in range(20):
         values = yaml.safe_load(through(f"---\n{head}---\n", hostile(seed))[4:-4])

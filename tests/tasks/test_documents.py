@@ -279,6 +279,22 @@ def test_corrections_stay_until_the_memory_knows_that_their_source_has_changed(a
     assert asked == ["one", "two", "second", "three"]
 
 
+def test_the_report_keeps_a_correction_that_a_changed_source_replaced():
+    for source in ("one", "first"):
+        save({"en.json": f'{{\n"a": "{source}"}}', "de.json": '{"a": "Eins"}'})
+        assert translate("en.json", "-o", "de.json", "--memory", "memory", "--report", "report") == 0
+    assert report()[0]["warnings"][0].endswith('de.json:1 had "Eins"')
+
+
+@pytest.mark.parametrize("earlier", [{}, {"de.json": '{"a": "Ein"}'}])
+def test_a_correction_that_is_saved_during_the_run_stays(earlier):
+    save({"en.json": '{"a": "one", "b": "two"}', **earlier})
+    editing = Translator(source="en", target="de", progress=lambda *_: save({"de.json": '{"a": "Eins"}'}))
+    with pytest.raises(RegardError, match=r"de\.json: it was edited meanwhile"):
+        editing.translate_file("en.json", "de.json")
+    assert tree() == {"de.json": b'{"a": "Eins"}', "en.json": b'{"a": "one", "b": "two"}'}
+
+
 def test_fuzzy_entries_are_told_of_and_can_be_turned_off(capsys):
     save({"en/app.pot": 'msgid "one"\nmsgstr ""\n'})
     for flags, output in (([], "de"), (["--no-fuzzy"], "plain")):

@@ -161,6 +161,8 @@ def test_bad_input_is_refused(summarizer, call):
         ),
         ("a.po", 'msgid "Plan"\nmsgstr "Plan"\n\nmsgid "Run make today."\nmsgstr ""\n'),
         ("a.xlf", XLIFF),
+        ("a.html", '<html lang="de" translate="no"><h1>Plan</h1><p lang="en">Run <kbd>m&#97;ke</kbd> today.'),
+        ("a.po", 'msgid "Plan"\nmsgstr "Ziel"\n\nmsgid "Run <b>make</b> today."\nmsgstr "Los."\n'),
         ("a.json", '{"title": "Plan", "count": 3, "body": "Run make today."}'),
     ],
 )

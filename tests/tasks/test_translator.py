@@ -166,8 +166,11 @@ def test_arguments_outrank_the_checkpoints_search_settings(t5):
     assert t5.translate(line, length_penalty=0)[0].score < 5 * t5.translate(line)[0].score
 
 
-@pytest.mark.parametrize("beams", [1, 4])
-@pytest.mark.parametrize("precision", ["int8", "bfloat16", "float32"])
+@pytest.mark.parametrize(
+    ("precision", "beams"),
+    [("int8", 1), ("int8", 4), ("bfloat16", 1), ("float32", 1)]
+    + [pytest.param(precision, 4, marks=pytest.mark.slow) for precision in ("bfloat16", "float32")],
+)
 def test_results_depend_on_no_neighbour_batch_size_or_thread_count(news, precision, beams):
     lines = ["It costs €14.30.", *sorted(news[:200], key=len)[:63]]
 
@@ -181,12 +184,12 @@ def test_results_depend_on_no_neighbour_batch_size_or_thread_count(news, precisi
 
 
 def test_many_windows_keep_their_order(tiny):
-    translator = Translator(tiny("marian")[0])
-    lines = [f"{SENTENCES[index % 8]}{' ' * 1000}{index}" for index in range(200)]
+    translator = Translator(tiny("marian")[0], threads=1)
+    lines = [f"{SENTENCES[index % 8]}{' ' * 10_000}{index}" for index in range(20)]
     expected = texts(translator.translate(SENTENCES, beams=1, max_tokens=12))
     found = texts(translator.translate(iter(lines), beams=1, max_tokens=12))
     assert len(set(expected)) > 4
-    assert found == [f"{expected[index % 8]}{' ' * 1000}{index}" for index in range(200)]
+    assert found == [f"{expected[index % 8]}{' ' * 10_000}{index}" for index in range(20)]
 
 
 def test_a_file_keeps_its_line_ends_and_its_warnings_name_their_lines(t5, tmp_path):

@@ -38,6 +38,7 @@ class Reading:
     source: str | None = None  # the languages
     target: str | None = None
     fuzzy: bool = True  # whether new translations are marked for review, where the format can
+    everything: bool = False  # whether text that is translated already, or is not to be, has segments too
     # The name and bytes of an earlier output. In a keyed format its entries stay, unless their source is
     # known to have changed: from the files themselves, or from `has_changed(key, source text)`.
     existing: tuple[str, bytes] | None = None

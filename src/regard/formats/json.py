@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from regard.errors import RegardError
 from regard.formats.document import Part, Reading
+from regard.formats.languages import is_other_locale
 from regard.formats.messages.keyed import Layout, part_of
 from regard.formats.messages.phrases import Dialect
-from regard.formats.messages.plurals import is_other_language
 from regard.formats.messages.tree import Builder, Node, Path, Syntax, Tree
 from regard.text.source import Source, read_source
 
@@ -35,7 +35,7 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
 def _layout_of(root: Node, reading: Reading) -> Layout:
     def body_of(earlier: Tree) -> Node:
         locale = earlier.root.members.get(_LOCALE)
-        if locale and is_other_language(locale.text, reading.target):
+        if locale and is_other_locale(locale.text, reading.target):
             raise RegardError(
                 f"{earlier.source.name}:{earlier.source.line_at(locale.start)}: this file is for "
                 f"{locale.text}, not {reading.target}; write to another"

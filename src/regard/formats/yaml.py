@@ -4,14 +4,16 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import yaml
 
 from regard.errors import RegardError
 from regard.formats.document import Part, Reading
+from regard.formats.languages import is_other_locale, is_same_language
 from regard.formats.messages.keyed import Layout, part_of
-from regard.formats.messages.plurals import is_same_language, plurals_of
+from regard.formats.messages.plurals import plurals_of
 from regard.formats.messages.tree import Builder, Node, Syntax, Tree
 from regard.formats.splicing import Edit
 from regard.text.source import Source, read_source
@@ -27,17 +29,29 @@ _NOT_PLAIN = re.compile(
 )
 _LOCALE = re.compile(r"[a-z]{2,3}(?:[-_][A-Z0-9]\w{1,3})*")
 _LOCALE_KEY = re.compile(r"""["']?([\w-]+)["']?""")
+_BOOLEAN_WORDS = ("Yes", "No", "On", "Off")  # as a button would have them
 _RESOLVER: Any = yaml.resolver.Resolver()
 _SPACE = " \t\r\n"
 
 
 def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
-    tree = _parse(read_source(stream, reading.name))
+    tree = parse(read_source(stream, reading.name))
+    tree = replace(tree, warnings=[*tree.warnings, *_words_that_are_no_strings(tree)])
     body, layout = tree.root, Layout()
     locales = _locales(tree)
     if reading.target and any(is_same_language(locale, reading.source) for locale in locales):
         body, layout = _under_locale(tree, locales, reading.target)
-    yield part_of(tree, body, Syntax(_parse, _spell, "#"), layout, reading)
+    yield part_of(tree, body, Syntax(parse, spell, "#"), layout, reading)
+
+
+def _words_that_are_no_strings(tree: Tree) -> Iterator[str]:
+    source = tree.source
+    for _, node in tree.root.walk():
+        if node.kind == "other" and (word := source.text[node.start : node.end]) in _BOOLEAN_WORDS:
+            yield (
+                f"{source.name}:{source.line_at(node.start)}: a bare {word} is a boolean in YAML 1.1, so it "
+                "is not translated; quote it if it is text"
+            )
 
 
 def _locales(tree: Tree) -> dict[str, Node]:
@@ -52,7 +66,8 @@ def _locales(tree: Tree) -> dict[str, Node]:
 def _under_locale(tree: Tree, locales: dict[str, Node], target: str) -> tuple[Node, Layout]:
     def body_of(earlier: Tree) -> Node:
         for locale, node in earlier.root.members.items():
-            if is_same_language(locale, target) and (not node.is_blank or len(earlier.root.members) == 1):
+            is_target = is_same_language(locale, target) and not is_other_locale(locale, target)
+            if is_target and (not node.is_blank or len(earlier.root.members) == 1):
                 return node
         if earlier.root.is_blank:
             return earlier.root
@@ -73,7 +88,7 @@ def _under_locale(tree: Tree, locales: dict[str, Node], target: str) -> tuple[No
     )
 
 
-def _parse(source: Source) -> Tree:
+def parse(source: Source) -> Tree:
     builder = Builder(source)
     try:
         _build(source.text, builder)
@@ -142,7 +157,7 @@ def _node_of(event: Any, text: str, start: int, end: int) -> Node:
     return node
 
 
-def _spell(source: Source, node: Node, value: str) -> str:
+def spell(source: Source, node: Node, value: str) -> str:
     """In the string's own style if that can hold the value, and otherwise in double quotes."""
     old = source.text[node.start : node.end]
     is_writable = source.can_encode(value) and not _NEEDS_ESCAPE.search(value.replace("\n", ""))

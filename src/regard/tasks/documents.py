@@ -91,7 +91,8 @@ class _Document:
         job, sources = self.job, dict[str, str]()
         with ExitStack() as stack:
             stream = sys.stdin.buffer if job.path is None else stack.enter_context(open_input(job.path))
-            reading = self._with_earlier_work()
+            earlier = self._earlier_output()
+            reading = self._with_earlier_work(earlier)
             write = stack.enter_context(_writing(job.output))
             meter = _Meter(job.name, stream, self.run.progress)
             for part in load_format(job.format)(stream, reading):
@@ -102,6 +103,8 @@ class _Document:
                     written = Written("".join(map(_n_best_rows, part.segments, found)).encode())
                 else:
                     written = part.write([result.content for result, _ in found])
+                if self._earlier_output() != earlier:
+                    raise RegardError(f"{job.output}: it was edited meanwhile, so is left alone; run again")
                 if job.path is None or job.output is None:
                     self.run.make_way()
                 write(written.data)
@@ -111,16 +114,21 @@ class _Document:
         if self.memory and job.output is not None and sources:
             self.memory.set_sources(job.output, sources)
 
-    def _with_earlier_work(self) -> Reading:
+    def _earlier_output(self) -> bytes:
+        """Empty unless the format keeps its entries."""
         output = self.job.output
         if output is None or not FORMATS[self.job.format].keyed or not Path(output).is_file():
-            return self.reading
+            return b""
         with open_input(output) as stream:
-            data = read_bytes(stream, output)
-        known = self.memory.sources(output) if self.memory else {}
+            return read_bytes(stream, output)
+
+    def _with_earlier_work(self, earlier: bytes) -> Reading:
+        if self.job.output is None or not earlier.strip():
+            return self.reading
+        known = self.memory.sources(self.job.output) if self.memory else {}
         return replace(
             self.reading,
-            existing=(output, data) if data.strip() else None,
+            existing=(self.job.output, earlier),
             has_changed=lambda key, text: known.get(key, text) != text,
         )
 

@@ -1,5 +1,6 @@
 """A document's running text, without its markup."""
 
+import html
 import os
 import re
 import sys
@@ -12,7 +13,6 @@ from regard.formats import FORMATS, format_of, load_format
 from regard.formats.document import Reading
 from regard.text.content import Mark
 from regard.text.decoding import read_lines
-from regard.text.source import read_bytes
 
 _TAG = re.compile(r"<[^<>]*>")
 _LINE_BREAK = re.compile(r"<(\w+:)?(br|cr|tab)\b|\n", re.IGNORECASE)
@@ -40,18 +40,10 @@ def read_texts(path: StrPath | None, format: str | None, *, by_line: bool = Fals
 
 
 def _paragraphs(stream: BinaryIO, name: str, format: str) -> list[str]:
-    # The segments of a bilingual catalogue are only what is not translated yet.
-    if format == "xliff":
-        from regard.formats.xliff.units import Document
-
-        units = Document.of(read_bytes(stream, name), name).units.values()
-        return [_TAG.sub("", pair.source.text) for unit in units for pair in unit.pairs]
-    if format == "po":  # whose plural forms need some language
-        parts = load_format(format)(stream, Reading(name=name, target="en"))
-        return [text for part in parts for text in part.sources.values()]
+    reading = Reading(name=name, target="en", everything=True)  # plural forms need some language
     return [
         "".join(item if isinstance(item, str) else _words(item) for item in segment.content)
-        for part in load_format(format)(stream, Reading(name=name))
+        for part in load_format(format)(stream, reading)
         for segment in part.segments
     ]
 
@@ -60,5 +52,5 @@ def _words(mark: Mark) -> str:
     """What a reader sees of it."""
     if mark.kind == "atom":
         is_image = mark.source.startswith("![")
-        return "" if is_image else _TAG.sub("", mark.source).strip("`")
+        return "" if is_image else html.unescape(_TAG.sub("", mark.source)).strip("`")
     return " " if _LINE_BREAK.search(mark.source) else ""

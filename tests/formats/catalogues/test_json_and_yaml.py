@@ -206,9 +206,7 @@ def test_corrections_and_their_comments_stay():
 def test_json_names_the_translation_of_a_changed_source():
     written = updated(read_json, '{\n  "a": "One",\n  "b": "Two"\n}', '{\n  "a": "Eins" // ok\n}', {"a"})
     assert written.data.decode() == '{\n  "a": "ONE", // ok\n  "b": "TWO"\n}'
-    assert written.warnings == [
-        "out:2: the source of 'a' has changed, so it was translated again; it was \"Eins\""
-    ]
+    assert written.warnings == ["test:2: 'a' has changed, so it was translated again; out:2 had \"Eins\""]
 
 
 @pytest.mark.parametrize(
@@ -256,3 +254,9 @@ def test_aliases_are_not_expanded():
 def test_windows_1252_stays_and_gets_escapes(read):
     written = translated(read, '{"a": "Café au lait"}'.encode("cp1252"), saying("Cafea și 🦉"))
     assert LOADERS[read](written.data.decode("cp1252")) == {"a": "Cafea și 🦉"}
+
+
+def test_a_bare_word_that_yaml_takes_for_a_boolean_is_named():
+    written = translated(read_yaml, b"a: 'Yes'\nb: No\nc: true\nd: [On, off]\n", upper)
+    assert written.data == b"a: 'YES'\nb: No\nc: true\nd: [On, off]\n"
+    assert [warning[:17] for warning in written.warnings] == ["test:2: a bare No", "test:4: a bare On"]

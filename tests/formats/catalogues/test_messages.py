@@ -64,6 +64,7 @@ def formatted(message, values, language="en"):
         ("no cars | one car | {{ n | round }} cars", ["no cars", "one car", "{{ n | round }} cars"]),
         ("See <https://example.org/> if a < b", ["See <https://example.org/> if a < b"]),
         ("===== slowest reads =====", ["slowest reads"]),
+        ("all   say more\nquiet    say less", ["all", "say more", "quiet", "say less"]),
         ("  42 \n", []),
     ],
 )  # fmt: skip

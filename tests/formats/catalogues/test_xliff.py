@@ -240,3 +240,24 @@ def test_the_declared_encoding_is_true(declared, encoding):
 def test_malformed_files_are_refused_with_their_line(text, message):
     with pytest.raises(RegardError, match=f"test{message}"):
         through(text)
+
+
+def test_text_in_a_sub_is_named():
+    image = 'A <ph id="1">&lt;img alt="<sub>{}</sub>"></ph> here'
+    written = through(document(1, unit(1, 1, image.format("1")), unit(1, 2, image.format("red lamp"))))
+    assert written.warnings == ["test:4: text in <sub> is not translated; translate it in the target"]
+
+
+@pytest.mark.parametrize(
+    ("second", "is_partial"),
+    [('<mrk mtype="seg" mid="2"/>', True), ("", True), ('<mrk mtype="seg" mid="2">Zwei.</mrk>', False)],
+)
+def test_a_target_that_lacks_a_segment_stays_and_is_named(second, is_partial):
+    marked = (
+        '<seg-source><mrk mtype="seg" mid="1">One.</mrk> <mrk mtype="seg" mid="2">Two.</mrk></seg-source>'
+    )
+    partial = unit(1, 1, "One. Two.", f'<mrk mtype="seg" mid="1">Eins.</mrk> {second}')
+    text = document(1, partial.replace("</source>", f"</source>{marked}"), language="de")
+    written = through(text)
+    assert written.data == text.encode()
+    assert [warning[:21] for warning in written.warnings] == ["test:3: some segments"] * is_partial

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from regard.formats.document import Part, Reading, Written
 from regard.formats.docx.package import Package
 from regard.formats.docx.story import Story
+from regard.formats.languages import direction_of
 from regard.formats.markup.rewriting import Rewriter
 from regard.text.content import Content
 
@@ -33,11 +34,16 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
     for member in dict.fromkeys(member for story in _STORIES for kind, member in related if kind == story):
         stories.append(_Member(package, member, reading, stories[-1].last_paragraph))
     skipped = sorted({_LEFT_ALONE[kind] for kind, _ in related if kind in _LEFT_ALONE})
+    warnings = [f"{reading.name}: text in {kind} is not translated" for kind in skipped]
+    if reading.target and direction_of(reading.target) != direction_of(reading.source or "en"):
+        warnings.append(
+            f"{reading.name}: {reading.target} is written in the other direction; select all of the "
+            "translation in Word, and change the direction of its text"
+        )
 
     def write(translations: Sequence[Content]) -> Written:
         remaining = iter(translations)
         data = package.with_members({story.name: story.write(remaining) for story in stories})
-        warnings = [f"{reading.name}: text in {kind} is not translated" for kind in skipped]
         return Written(
             data, warnings + [warning for story in stories for warning in story.rewriter.warnings()]
         )
@@ -55,7 +61,7 @@ class _Member:
             reading.name,
             lambda offset: paragraphs_before + max(1, bisect_right(starts, offset)),
         )
-        Story(self.rewriter, root.namespace, reading.target).read(root)
+        Story(self.rewriter, root.namespace, reading.target and reading.target.replace("_", "-")).read(root)
         self.segments = self.rewriter.segments()
 
     def write(self, translations: Iterator[Content]) -> bytes:

@@ -10,6 +10,7 @@ from html.entities import html5
 from regard.formats.document import Reading
 from regard.formats.html.elements import BLOCKS, FORMATTING, NOT_PROSE, VOID, Element, OpenElements, names
 from regard.formats.html.tags import Attribute, Tag, tags_in
+from regard.formats.languages import direction_of
 from regard.formats.markup.pieces import Piece, PieceKind, has_letters
 from regard.formats.markup.rewriting import Item, Rewriter
 from regard.formats.markup.spacing import SOFT_SPACE, SPACES, Wrapping, text_pieces
@@ -22,6 +23,8 @@ _PROSE_ATTRIBUTES = names(
 )
 _ALSO_PROSE = {"table": "summary", "th": "abbr"}
 _PROSE_META = re.compile(r"keywords|(?:og:|twitter:)?(?:title|description|image:alt)")
+# These fonts draw the word "search" as a magnifying glass, and its translation as letters.
+_ICON_FONT = re.compile(r"(?<!\S)material-(?:icons|symbols)\b")
 
 # Backticks mean nothing in HTML, but whoever writes them there means code.
 _NOT_WORDS = re.compile(
@@ -37,7 +40,8 @@ class Page:
 
     def __init__(self, source: Source, text: str, rewriter: Rewriter, reading: Reading) -> None:
         self.open = OpenElements()
-        self._source, self._text, self._rewriter, self._target = source, text, rewriter, reading.target
+        self._source, self._text, self._rewriter = source, text, rewriter
+        self._target, self._everything = (reading.target or "").replace("_", "-"), reading.everything
         self._languages = {_language(reading.source)} if reading.source else set()
         self._no_break_space = "&nbsp;" if "&nbsp;" in text else "\xa0"
 
@@ -123,12 +127,15 @@ class Page:
                 self._rewriter.warn(tag.start, f'{message}; say translate="yes" or "no" in the tag')
         if is_exempt and not parent.is_exempt and tag.name in ("html", "body"):
             self._rewriter.warn(tag.start, f"<{tag.name}> asks not to be translated, so the page is not")
-        is_code = (parent.is_code or tag.name in NOT_PROSE) and tag.get("translate") != "yes"
-        return Element(tag.name, tag.start, is_code, is_exempt)
+        is_code = parent.is_code or tag.name in NOT_PROSE or bool(_ICON_FONT.search(tag.get("class")))
+        is_code = is_code and tag.get("translate") != "yes"
+        return Element(tag.name, tag.start, is_code, is_exempt and not self._everything)
 
     def _read_attributes(self, tag: Tag) -> None:
+        if tag.name in ("html", "body") and self._target:
+            self._set_direction(tag)
         for name, attribute in tag.attributes.items():
-            if name in ("lang", "xml:lang") and self._target and _language(attribute.value):
+            if _names_the_language(tag, name) and self._target and _language(attribute.value):
                 self._rewriter.replace(attribute.start, attribute.end, self._target)
             elif _is_prose(tag, name):
                 pieces = self._words(attribute.start, attribute.end, is_attribute=True)
@@ -137,6 +144,15 @@ class Page:
                 self._rewriter.warn(attribute.start, "the page in srcdoc is not translated")
         if tag.name == "option" and "value" not in tag.attributes:
             self._rewriter.warn(tag.start, "<option> has no value, so the form will send its translation")
+
+    def _set_direction(self, tag: Tag) -> None:
+        direction = direction_of(self._target)
+        if attribute := tag.attributes.get("dir"):
+            if {tag.get("dir"), direction} == {"ltr", "rtl"}:
+                self._rewriter.replace(attribute.start, attribute.end, direction)
+        elif tag.name == "html" and direction == "rtl":
+            place = tag.start + len("<html")
+            self._rewriter.replace(place, place, ' dir="rtl"')
 
     def _words(self, start: int, end: int, *, is_attribute: bool = False) -> Iterator[Piece]:
         words = partial(text_pieces, self._text) if is_attribute else self.text
@@ -163,6 +179,10 @@ class Page:
     def _escaped(self, text: str, special: re.Pattern[str], space: str) -> str:
         text = special.sub(lambda found: _REFERENCES.get(found[0], f"&#{ord(found[0])};"), text)
         return SPACES.sub(space, text).replace("\xa0", self._no_break_space)
+
+
+def _names_the_language(tag: Tag, name: str) -> bool:
+    return name in ("lang", "xml:lang") or (name, tag.get("http-equiv")) == ("content", "content-language")
 
 
 def _is_prose(tag: Tag, name: str) -> bool:

@@ -1,6 +1,7 @@
 """What the formats for a program's strings share: from messages to segments, and back."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 
 from regard.formats.document import Reading, Segment
 from regard.formats.messages import icu
@@ -12,6 +13,7 @@ from regard.text.content import Content
 Draft = Callable[[Sequence[Content]], str]
 
 PLAIN = Dialect()
+_TWO_WORDS = re.compile(r"[^\W\d_],? [^\W\d_]")
 
 
 class Messages:
@@ -56,6 +58,14 @@ class Messages:
             self.notes.append(
                 f"{self._reading.name}:{line}: from here on, plural forms that the source lacks repeat "
                 "the translation of its plural; check their endings"
+            )
+
+    def tell_of_copies(self, kept: Iterable[tuple[int, str, str]]) -> None:
+        """Given the line, source and translation of entries that stay. A word alone is often the same."""
+        if lines := [line for line, text, old in kept if old == text and _TWO_WORDS.search(text)]:
+            self.notes.append(
+                f"{self._reading.name}:{lines[0]}: kept {counted(len(lines), 'translation', 'translations')} "
+                "with the very words of the source; empty any that should be translated"
             )
 
     def _divide(self, text: str, dialect: Dialect, is_icu: bool) -> icu.Divided:

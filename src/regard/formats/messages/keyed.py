@@ -70,6 +70,7 @@ class _Job:
         self._filled: list[tuple[Node, Node]] = []
         self._added: list[tuple[Node, Node | None, list[Node]]] = []
         self._extra: list[Node] = []
+        self._kept: list[tuple[int, str, str]] = []
 
         self._earlier = _earlier_output(syntax, layout, reading)
         output = layout.body_of(self._earlier) if self._earlier else body
@@ -85,9 +86,8 @@ class _Job:
                 self._drafts[node] = fixed(self._layout.settings[path])
             elif node.kind == "string" and self._layout.is_message(path) and any(map(str.isalpha, node.text)):
                 if is_prose(node.text, path[-1] if path else ""):
-                    line, key = self._tree.source.line_at(node.start), self._keys[node]
                     self._drafts[node] = self.messages.add(
-                        node.text, line, key, self._layout.dialect, self._is_icu
+                        node.text, self._line(node), self._keys[node], self._layout.dialect, self._is_icu
                     )
                 else:
                     self._left_alone.append(node)
@@ -102,6 +102,8 @@ class _Job:
             if self._reading.has_changed(self._keys[new], new.text):
                 self._translate(new, path)
                 self._changed.append((old, new))
+            elif self._layout.is_message(path):
+                self._kept.append((self._line(new), new.text, old.text))
         elif old.kind == new.kind:
             self._compare_members(earlier, old, new, path)
         elif not path:
@@ -129,6 +131,9 @@ class _Job:
             self._translate(member, (*path, key))
         self._extra += [member for key, member in old.members.items() if key not in new.members]
 
+    def _line(self, node: Node) -> int:
+        return self._tree.source.line_at(node.start)
+
     def _warn(self, tree: Tree, node: Node, text: str) -> None:
         self.messages.warnings.append(f"{_place(tree, node)}: {text}")
 
@@ -143,6 +148,7 @@ class _Job:
                 f"{_place(self._earlier, self._extra[0])}: kept "
                 f"{counted(len(self._extra), 'entry', 'entries')} that the source does not have"
             )
+        self.messages.tell_of_copies(self._kept)
         self._warn_of_plural_keys(output)
 
     def _warn_of_plural_keys(self, output: Node) -> None:
@@ -204,9 +210,10 @@ class _Job:
                     yield Edit(
                         start, start, f"{indent}{self._syntax.comment} Earlier: {was}{source.line_end}"
                     )
-                changed = f"the source of {shortened(self._keys[new])} has changed"
+                # At the source's line, so that the report keeps the old text too.
                 warnings.append(
-                    f"{_place(earlier, old)}: {changed}, so it was translated again; it was {was}"
+                    f"{self._reading.name}:{self._line(new)}: {shortened(self._keys[new])} has changed, so "
+                    f"it was translated again; {_place(earlier, old)} had {was}"
                 )
 
     def _check(self, earlier: Tree, text: str, values: Mapping[Node, str]) -> None:

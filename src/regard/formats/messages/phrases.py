@@ -14,8 +14,8 @@ MAX_NESTING = 100
 _TAG = r"""<(?P<closes>/?)(?P<name>\w[\w.:-]*+)(?:\s[^<>=]*+=(?:"[^"<]*+"|[^<>])*+|\s*+/?)>"""
 # Placeholders and code are found later, and must get there in one piece.
 _WHOLE = r"\{[^{}\n]*+\}|`[^`\n]*+`|%<\w++>"
-# The bar that some libraries put between plural forms, and the rule beside a heading.
-_DIVIDER = r"(?<= )\|(?= )|(?<!\S)[=*~-]{4,}+(?!\S)"
+# The bar that some libraries put between plural forms, a heading's rule, and the gap between columns.
+_DIVIDER = r"(?<= )\|(?= )|(?<!\S)[=*~-]{4,}+(?!\S)|(?<=\S) {3,}+(?=\S)"
 _BLOCKS = "blockquote dd div dl dt h1 h2 h3 h4 h5 h6 hr li ol p table tbody td th thead tr ul"
 _VERBATIM = frozenset(("code", "kbd", "pre", "samp", "script", "style", "tt", "var"))
 _KINDS: Mapping[str, "Kind"] = {"br": "break", "img": "atom", **dict.fromkeys(_BLOCKS.split(), "wall")}
@@ -95,7 +95,7 @@ def phrases_of(message: str, dialect: Dialect) -> Iterator[str | Phrase]:
         if token.kind not in ("break", "wall"):
             continue
         line = "".join(token.text for token in tokens[line_start:index])
-        line_start = index + 1
+        line_start = index + bool(token.text.strip(" "))  # a line keeps its gap, which shows it has columns
         if depth or (token.kind == "break" and _goes_on(line, tokens[index + 1].text)):
             continue
         yield _phrase(tokens[start:index], dialect)

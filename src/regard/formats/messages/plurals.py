@@ -1,9 +1,11 @@
-"""Language tags, and each language's plural forms for whole numbers below a million, as in Unicode's CLDR."""
+"""Each language's plural forms for whole numbers below a million, as in Unicode's CLDR."""
 
 import gettext
 import re
 from dataclasses import dataclass
 from functools import cache
+
+from regard.formats.languages import base_of
 
 _ENDS_IN_1 = "n%10==1 && n%100!=11"
 _ENDS_IN_2_TO_4 = "n%10>=2 && n%10<=4 && (n%100<12 || n%100>14)"
@@ -75,18 +77,3 @@ def parse_plurals(header: str, names: tuple[str, ...] = ()) -> Plurals | None:
     return (
         Plurals(header, count, forms, names) if 0 <= min(forms) <= max(forms) < count <= MAX_FORMS else None
     )
-
-
-def base_of(tag: str) -> str:
-    """The language without its script or region."""
-    return re.split("[-_@.]", tag.strip().lower(), maxsplit=1)[0]
-
-
-def is_other_language(tag: str | None, language: str | None) -> bool:
-    """False if either is unknown."""
-    return bool(tag and language and base_of(tag) != base_of(language))
-
-
-def is_same_language(tag: str | None, language: str | None) -> bool:
-    """False if either is unknown."""
-    return bool(tag and language and base_of(tag) == base_of(language))

@@ -8,15 +8,10 @@ from typing import BinaryIO, NamedTuple
 
 from regard.errors import RegardError
 from regard.formats.document import Part, Reading, Written
+from regard.formats.languages import is_other_locale, is_same_language
 from regard.formats.messages import Draft, Messages, counted, fixed, shortened
 from regard.formats.messages.accelerators import accelerator_of, markers_of
-from regard.formats.messages.plurals import (
-    Plurals,
-    is_other_language,
-    is_same_language,
-    parse_plurals,
-    plurals_of,
-)
+from regard.formats.messages.plurals import Plurals, parse_plurals, plurals_of
 from regard.formats.po import directives
 from regard.formats.po.catalogue import (
     Catalogue,
@@ -56,7 +51,7 @@ class _Job:
         self._fields: dict[str, str] = {}  # to be set in the header
         self._retired: list[Entry] = []
         self._texts = {key: (entry.singular, entry.plural) for key, entry in self._entries.items()}
-        is_foreign = is_other_language(catalogue.language, reading.target)
+        is_foreign = reading.everything or is_other_locale(catalogue.language, reading.target)
         if is_foreign:
             self._make_template()
         is_template = is_foreign or catalogue.is_template
@@ -76,6 +71,11 @@ class _Job:
                 catalogue.header.line if catalogue.header else 1,
                 "the header has no Language, so the translations already there may be in another one; set it",
             )
+        self.messages.tell_of_copies(
+            (entry.line, self._texts[key][0], entry.translations[0])
+            for key, entry in self._entries.items()
+            if not entry.is_obsolete
+        )
         for (_, singular, repeats), entry in catalogue.entries.items():
             if repeats and not entry.is_obsolete:
                 self.messages.warn(entry.line, f"{shortened(singular)} comes twice, which msgfmt refuses")
@@ -103,7 +103,7 @@ class _Job:
 
     def _merge(self, earlier: Catalogue) -> None:
         name, reading = earlier.source.name, self._reading
-        if is_other_language(earlier.language, reading.target):
+        if is_other_locale(earlier.language, reading.target):
             raise RegardError(
                 f"{name}: this catalogue is for {earlier.language}, not {reading.target}; write to another"
             )

@@ -14,6 +14,7 @@ from functools import partial
 from itertools import chain, pairwise, repeat
 
 from regard.formats.document import Part, Segment, Written
+from regard.formats.languages import base_of
 from regard.formats.splicing import Edit, spliced
 from regard.formats.subtitles.cues import Cue, Syntax, Tag
 from regard.formats.subtitles.joining import Run, gap_between, sentences_of
@@ -31,8 +32,7 @@ _LABELS_NAMED = 8
 
 def part_of(source: Source, cues: list[Cue], syntax: Syntax, language: str | None) -> Part:
     slots, labels = find_slots(cues)
-    bare_language = language and re.split("[-_]", language.lower())[0]
-    sentences = [_Sentence(runs) for runs in sentences_of(slots, bare_language)]
+    sentences = [_Sentence(runs) for runs in sentences_of(slots, language and base_of(language))]
     segments = [Segment(sentence.content, source.line_at(sentence.offset)) for sentence in sentences]
     return Part(segments, partial(_write, source, syntax, sentences, labels))
 

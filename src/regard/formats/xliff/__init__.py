@@ -5,13 +5,13 @@ from typing import BinaryIO, NamedTuple
 
 from regard.formats import xml
 from regard.formats.document import Part, Reading, Written
+from regard.formats.languages import is_other_locale, is_same_language
 from regard.formats.messages import Draft, Messages
 from regard.formats.messages.phrases import Dialect
-from regard.formats.messages.plurals import is_other_language, is_same_language
 from regard.formats.splicing import Edit, spliced
 from regard.formats.xliff.inline import Inline
 from regard.formats.xliff.merging import with_earlier_work, without_other_languages
-from regard.formats.xliff.units import Document, Pair
+from regard.formats.xliff.units import Document, Key, Pair, Unit
 from regard.text.content import Content
 from regard.text.source import read_bytes
 
@@ -27,7 +27,8 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
     messages = Messages(reading)
     original = Document.of(read_bytes(stream, reading.name), reading.name)
     for file in original.files:
-        if is_other_language(language := original.language_of(file, "source"), reading.source):
+        language = original.language_of(file, "source")
+        if language and reading.source and not is_same_language(language, reading.source):
             messages.warn(
                 file.line, f"the file says that its sources are in {language}, not {reading.source}"
             )
@@ -36,17 +37,20 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
         name, data = reading.existing
         document = with_earlier_work(document, Document.of(data, name), reading, messages)
 
-    targets = []
-    for key, unit in document.units.items():
-        if not unit.is_translatable or key not in original.units:
-            continue
-        lines = [pair.source.line for pair in original.units[key].pairs] or [unit.element.line]
-        for index, pair in enumerate(unit.pairs):
-            if pair.parent.name != "ignorable" and not pair.is_translated and pair.source.children:
-                inline = Inline(document.text, unit.keeps_space or "xml:space" in pair.source.attributes)
-                message, line = inline.message_of(pair.source), lines[min(index, len(lines) - 1)]
-                draft = messages.add(message, line, key[1], Dialect(codes=inline.codes))
-                targets.append(_Target(pair, inline, message, draft))
+    targets, kept = [], []
+    for key, unit, pair, line in _pairs(document, original, reading):
+        if pair.target and pair.is_translated and not reading.everything:
+            kept.append((line, pair.source.text, pair.target.text))
+            if pair.is_partly_translated:
+                messages.warn(line, "some segments of this target are empty; fill them, or remove the target")
+        elif pair.source.children:
+            inline = Inline(document.text, unit.keeps_space or "xml:space" in pair.source.attributes)
+            message = inline.message_of(pair.source)
+            draft = messages.add(message, line, key[1], Dialect(codes=inline.codes))
+            targets.append(_Target(pair, inline, message, draft))
+            if any(inner.name == "sub" and any(map(str.isalpha, inner.text)) for inner in pair.source.walk()):
+                messages.warn(line, "text in <sub> is not translated; translate it in the target")
+    messages.tell_of_copies(kept)
     if targets and reading.target:
         _warn_of_unnamed_language(original, messages)
 
@@ -58,6 +62,16 @@ def read(stream: BinaryIO, reading: Reading) -> Iterator[Part]:
         return Written(data, messages.warnings, messages.notes)
 
     yield Part(messages.segments, write)
+
+
+def _pairs(document: Document, original: Document, reading: Reading) -> Iterator[tuple[Key, Unit, Pair, int]]:
+    """Those that need a translation or have one, each with its line in the original."""
+    for key, unit in document.units.items():
+        if key in original.units and (unit.is_translatable or reading.everything):
+            lines = [pair.source.line for pair in original.units[key].pairs] or [unit.element.line]
+            for index, pair in enumerate(unit.pairs):
+                if pair.parent.name != "ignorable":
+                    yield key, unit, pair, lines[min(index, len(lines) - 1)]
 
 
 def _warn_of_unnamed_language(document: Document, messages: Messages) -> None:
@@ -75,7 +89,7 @@ def _language_edits(document: Document, target: str | None) -> set[Edit]:
             document.text, *document.language_attribute(file, "target"), target.replace("_", "-")
         )
         for file in document.files
-        if target and not is_same_language(document.language_of(file, "target"), target)
+        if target and (not (named := document.language_of(file, "target")) or is_other_locale(named, target))
     }
 
 
@@ -95,7 +109,7 @@ def _filled(document: Document, target: _Target, translation: str, reading: Read
     if space := source.attributes.get("xml:space"):
         attributes["xml:space"] = space
     if element:
-        if reading.target and is_other_language(element.attributes.get("xml:lang"), reading.target):
+        if reading.target and is_other_locale(element.attributes.get("xml:lang"), reading.target):
             attributes["xml:lang"] = reading.target
         yield from (xml.set_attribute(text, element, name, value) for name, value in attributes.items())
         yield xml.set_inside(element, markup)

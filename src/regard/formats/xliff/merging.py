@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from regard.errors import RegardError
 from regard.formats import xml
 from regard.formats.document import Reading
+from regard.formats.languages import is_other_locale
 from regard.formats.messages import Messages, counted
-from regard.formats.messages.plurals import is_other_language
 from regard.formats.splicing import Edit
 from regard.formats.xliff.units import Document, Unit
 from regard.formats.xml import Element
@@ -16,7 +16,7 @@ def without_other_languages(document: Document, reading: Reading, messages: Mess
     edits, told = [], False
     for unit in document.units.values():
         language = document.language_of(unit.file, "target")
-        if not is_other_language(language, reading.target):
+        if not is_other_locale(language, reading.target):
             continue
         if unit.is_translated and not told:
             told = True
@@ -82,7 +82,7 @@ def _check_match(document: Document, earlier: Document, reading: Reading) -> Non
             f"{earlier.source.name}: this is another kind of XLIFF than {reading.name}; write to another file"
         )
     for file in earlier.files:
-        if is_other_language(language := earlier.language_of(file, "target"), reading.target):
+        if is_other_locale(language := earlier.language_of(file, "target"), reading.target):
             raise RegardError(
                 f"{earlier.place(file)}: this file is for {language}, not {reading.target}; write to another"
             )

@@ -37,6 +37,17 @@ class Pair(NamedTuple):
             return state in _DONE
         return state not in _TO_DO or self.target.text != self.source.text
 
+    @property
+    def is_partly_translated(self) -> bool:
+        """In 1.2, one target holds all of a unit's segments. Some tools leave out those still to do."""
+        needed, filled = _segments(self.source), _segments(self.target or self.source)
+        return bool(filled) and any(text and not filled.get(name) for name, text in needed.items())
+
+
+def _segments(element: Element) -> dict[str | None, str]:
+    marks = (inner for inner in element.walk() if inner.attributes.get("mtype") == "seg")
+    return {mark.attributes.get("mid"): mark.text.strip() for mark in marks}
+
 
 @dataclass(frozen=True)
 class Unit:
