@@ -68,6 +68,23 @@ def test_a_sentence_goes_on_after_its_placeholders():
     )
 
 
+def test_a_count_is_no_part_of_a_compound():
+    assert clean("{{count}} files") == "{{count}} Dateien"
+    assert clean("%d files") == "%d Dateien"
+
+
+def test_messages_keep_their_quoted_codes_and_spaces_and_gain_no_stop():
+    assert "'en'" in clean("The language falls back to 'en'.")
+    assert " .NET" in clean("We use .NET at work.")
+    assert clean("There is a syntax error in your configuration file: %s").endswith("datei: %s")
+    assert not clean("Type or paste your link here").endswith(".")
+
+
+@pytest.mark.parametrize("rule", ["=" * 22, "==", "***", "---"])
+def test_a_heading_keeps_its_words_and_its_rules(rule):
+    assert clean(f"{rule} total reading time {rule}") == f"{rule} {clean('total reading time')} {rule}"
+
+
 def test_addresses_stay_whole_with_the_full_stop_outside():
     text = clean("See https://example.org/a_b?x=1&y=2. Write to help@example.org.")
     assert text == "Siehe https://example.org/a_b?x=1&y=2. Schreiben Sie an help@example.org."
@@ -284,6 +301,8 @@ def test_the_fingerprint_changes_with_whatever_could_change_a_result():
     ("options", "message"),
     [
         ({"protect": ("(",)}, r"'\(' is no regular expression"),
+        ({"no_repeat_ngram": -1}, "of at least 0, not -1"),
+        ({"no_repeat_ngram": 2**31}, "from 0 to 2,147,483,647"),
         ({"protect": "abc"}, "must be a list"),
         ({"glossary": TENANT, "raw": True}, "--raw applies no glossary"),
     ],

@@ -137,3 +137,37 @@ def test_slots_that_were_lost_doubled_or_swapped_are_named_and_put_right():
     spoilt = f"Nach {second} jetzt {first} und {second} bewegen."
     assert [fault.kind for fault in source.faults(spoilt, "de")] == ["slot"] * 3
     assert source.with_every_slot(spoilt) == f"Nach {first} jetzt {second} und {name} bewegen."
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("The language falls back to 'en' now.", ["en"]),
+        ('It needs a "path" key, or a "name".', ["path", "name"]),
+        ("It must be 'left' or 'right', not %r", ["left", "right", "%r"]),
+        ("Run 'make' there. It is 'easy' to do.", ["make"]),
+        ("She called it a \"historic\" deal, and the 'no' camp 'lost'.", []),
+    ],
+)
+def test_a_quoted_word_stays_only_in_a_technical_sentence(text, kept):
+    assert slots(protect(text)) == kept
+
+
+@pytest.mark.parametrize(
+    "count",
+    ["%d", "%2$lld", "%(n)s", "%d/%d", "{{count}}", "{ $n }", "{numFiles}", "{0:d}", "<b>%{count}</b>"],
+)
+def test_a_count_before_a_word_is_shown_as_a_number_that_the_text_lacks(count):
+    source = passage(f"Take {count} of 170 files from {{name}} to {count}.")
+    light, firm = (StandIns(source, disguise, "de") for disguise in (Disguise.LIGHT, Disguise.FIRM))
+    assert light.source == "Take 13 of 170 files from X1 to X2."
+    assert firm.source == "Take X1 of 170 files from X2 to X3."
+    assert light.read(light.source) == source.text
+    assert light.read(others := "13,5 2.13 13 000 130 13er") == others
+
+
+def test_a_stand_in_that_the_model_made_up_is_a_fault():
+    source = passage("Give %s the Y7.")
+    (key,) = source.slots
+    assert [*source.faults(f"Gib {key} den Y7.", "de")] == []
+    assert [fault.kind for fault in source.faults(f"Gib {key} und X2 den Y7.", "de")] == ["slot"]

@@ -18,6 +18,7 @@ MAX_BEAMS = 64
 DEFAULT_MAX_TOKENS = 256
 DEFAULT_CONTEXT = 1024  # of a window for perplexity
 _MAX_STOPS, _LONGEST_STOP = 64, 1024
+_HUGE = 2**31 - 1  # a limit from here up is worth naming only to those who pass it
 
 
 @contextmanager
@@ -44,9 +45,11 @@ def require_type(name: str, value: object, kind: type | UnionType, described: st
         raise RegardError(f"{name} must be {described}, not {type(value).__name__}")
 
 
-def require_whole(name: str, value: object, least: int, most: int = 2**31 - 1) -> None:
+def require_whole(name: str, value: object, least: int, most: int = _HUGE) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-        raise RegardError(f"{name} must be a whole number (int) from {least} to {most:,}, not {value!r}")
+        is_open = most >= _HUGE and not (isinstance(value, int) and value > most)
+        limits = f"of at least {least}" if is_open else f"from {least} to {most:,}"
+        raise RegardError(f"{name} must be a whole number (int) {limits}, not {value!r}")
 
 
 def require_number(name: str, value: object, least: float, most: float) -> None:
@@ -116,8 +119,8 @@ class GenerationOptions(TypedDict, total=False):
 FILTERS = ("top_k", "top_p", "min_p")
 _WHOLE = {
     "max_tokens": (1, 2**63 - 1),
-    "min_tokens": (0, 2**31 - 1),
-    "top_k": (0, 2**31 - 1),
+    "min_tokens": (0, _HUGE),
+    "top_k": (0, _HUGE),
     "no_repeat_ngram": (0, 256),
     "seed": (0, 2**64 - 1),
     "logprobs": (0, 100),

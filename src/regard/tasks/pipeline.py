@@ -13,7 +13,7 @@ from regard.kernels import choose_variant
 from regard.search import BeamSearch, GuidedSearch, Hypothesis, Request, search
 from regard.spec import DownloadProgress, GenerationSettings, default_translation_model, open_checkpoint
 from regard.tasks.loading import RunOptions
-from regard.tasks.options import SearchOptions, require_type
+from regard.tasks.options import SearchOptions, require_type, spaced_prefix
 from regard.tasks.raw import translate_raw
 from regard.tasks.requests import Find, Window
 from regard.tasks.results import Translated
@@ -38,10 +38,9 @@ class Pipeline:
         progress: DownloadProgress | None,
     ) -> None:
         require_type("model", model, str | os.PathLike | None, "a name or a path")
-        for name, value in (("source", source), ("target", target), ("prefix", prefix)):
+        for name, value in (("source", source), ("target", target)):
             require_type(name, value, str | None, "a string")
-        if prefix and not prefix[-1].isspace():
-            prefix += " "
+        prefix = spaced_prefix(prefix)
         if model is None:
             if source is None or target is None:
                 raise RegardError("name the languages with --from and --to, or a model with -m")

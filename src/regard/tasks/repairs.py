@@ -9,6 +9,7 @@ from regard.search import Hypothesis, Request
 from regard.tasks.options import SearchOptions
 from regard.tasks.wording import Checklist, Wording
 from regard.text.checks import Fault, FaultKind, find_faults, is_label, relapses, without_loops
+from regard.text.punctuation import respaced, without_added_stop
 from regard.text.sentences import has_letters, join_clauses, split_in_two
 from regard.text.spelling import GAP
 from regard.text.stand_ins import Disguise, Passage, StandIns
@@ -130,7 +131,7 @@ class Repairs:
     ) -> Iterator[Candidate]:
         looping = []
         for rank, (tokens, score, complete) in enumerate((h.tokens, h.score, h.complete) for h in hypotheses):
-            text = stand_ins.read(self._wording.text(tokens, _known(passage)))
+            text = stand_ins.read(respaced(stand_ins.source, self._wording.text(tokens, _known(passage))))
             cut = Fault("cut", f"the translation was cut at {len(tokens)} tokens, and may repeat itself")
             candidate = self._checked(
                 passage, text, score, () if complete else (cut,), "hypothesis" * bool(rank)
@@ -168,6 +169,7 @@ class Repairs:
                 text, fallbacks = without_loops(passage.text, text), (*fallbacks, "trimmed")
             if (whole := passage.with_every_slot(text)) != text:
                 text, fallbacks = whole, (*fallbacks, "inserted")
+            text = without_added_stop(passage.spelled(), text, self._languages)
             completed.append(replace(candidate, text=passage.spaced_as_source(text), fallbacks=fallbacks))
         return completed
 

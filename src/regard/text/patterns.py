@@ -9,6 +9,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from regard.text.languages import conventions_of
+from regard.text.sentences import split_sentences
 
 Kind = Literal[
     "value",  # stands for a word, as a variable does
@@ -46,6 +47,38 @@ _PRIVATE = "\ue000-\uf8ff\U000f0000-\U0010ffff"
 _CLOCK = r"(?<![\w:.,])\d{1,2}:[0-5]\d(?::[0-5]\d(?:[.,]\d{1,6})?)?(?![\d:]\d|\d)"
 
 _IN_TURN = re.compile(rf"%(?!L\d){_CONVERSION}|(?<!\{{)\{{(?:[:!][^{{}}]*)?\}}")
+_COUNT = re.compile(
+    r"""
+    (?:<\w[^<>]*>)*
+    (?: \#
+      | (?:%d/)? % (?:\d\d?\$|\(\w+\))? '?\d? (?:ll?|z)? [diun]
+      | (?: [$#%]?\{\{?[ ]?\$? | %\( | : )
+        (?: n | num | number | count | total | min | max | num[A-Z_]\w+ | \w+(?:_c|C)ount
+          | \w*(?=:,?d\}|,[ ]?number\}) )
+        (?:[,:][^{}]*)? [ ]? (?:\}\}?|\)s)?
+    )
+    (?:</\w+>)*
+    """,
+    re.VERBOSE,
+)
+_QUOTED = re.compile(
+    r"""(?<=(?<!\w)(?P<quote>['"]))[a-z][a-z0-9]{0,31}+(?:[-:][a-z0-9]{1,32}+){0,4}(?=(?P=quote)(?!\w))"""
+)
+_SETTING = (
+    "attribute|command|directive|directory|extension|field|flag|folder|key|keyword|module|option|parameter"
+    "|property|setting|tag|value|variable"
+)
+# Signs that the words which a sentence quotes are to be typed. Elsewhere they are speech or irony.
+_TECHNICAL = re.compile(
+    rf"""
+      %(?:\(\w+\)|\d\$)?[dirs]\b | \{{\w*\}} | (?<![^\s"'(])[a-z]++_[a-z]
+    | (?i: \b(?:{_SETTING}|default|(?:defaults|set)[ ]to|enter|run|type|either) ) :? [ ] ['"][a-z][\w:-]*['"]
+    | [ ]=[ ]['"]
+    | [a-z0-9]['"] [ ] (?:{_SETTING})s?\b
+    | (?<!\w) '(?!go|hi|if|in|it|me|my|no|ok|on|up|us|we)[a-z]{{2}}' (?!\w)
+    """,
+    re.VERBOSE,
+)
 _CHOICE = re.compile(
     r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,(?:\s*offset:\s*\d+)?\s*=?[\w-]+\s*\{"
 )
@@ -121,6 +154,8 @@ def _table() -> list[tuple[Kind, str]]:
             rf"(?:[{_EMOJI}]|[#*0-9]\ufe0f?\u20e3|.\ufe0f)[{_EMOJI}\ufe0f\u200d\U000e0020-\U000e007f]*",
         ),
         ("symbol", rf"[{_PRIVATE}\ufffd]+|(?<!\S)[:;]-?[()DP](?![^\s.,!?)])"),
+        # The rules on either side of a heading.
+        ("symbol", r"={3,}+|(?<!\S)(?:[*~#]{3,}+|-{4,}+|==)(?!\S)|^---(?= )|(?<= )---$"),
     ]
 
 
@@ -141,6 +176,18 @@ def find_stretches(text: str) -> Iterator[Stretch]:
         yield syntax
         position = syntax.end
     yield from _find_between(text, position, len(text))
+
+
+def find_quoted(text: str) -> Iterator[Stretch]:
+    """Single words in quotation marks that a program reads, as in "must be 'png' or 'svg', not %r"."""
+    for span in split_sentences(text, "en") if _QUOTED.search(text) else ():
+        if _TECHNICAL.search(text, *span):
+            yield from (Stretch(*match.span(), "code") for match in _QUOTED.finditer(text, *span))
+
+
+def is_count(placeholder: str) -> bool:
+    """Whether its type or its name says that a number will take its place."""
+    return _COUNT.fullmatch(placeholder) is not None
 
 
 def comes_in_turn(placeholder: str) -> bool:

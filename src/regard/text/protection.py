@@ -9,7 +9,7 @@ from itertools import count
 from regard.text.alphabet import Alphabet
 from regard.text.content import Content, Mark, content_of, spelled, words_of
 from regard.text.glossary import Glossary, Term
-from regard.text.patterns import Kind, Stretch, comes_in_turn, find_stretches
+from regard.text.patterns import Kind, Stretch, comes_in_turn, find_quoted, find_stretches
 
 SLOT, BREAK = "\N{OBJECT REPLACEMENT CHARACTER}", "\x1e"  # no sentence runs across the second
 Placed = tuple[int, Mark]  # with its offset in a text
@@ -87,6 +87,7 @@ class Protector:
         own = (match.span() for pattern in self._patterns for match in pattern.finditer(text) if match[0])
         found = [Stretch(start, end, "value") for start, end in own]
         found += find_stretches(text)
+        found += find_quoted(text)
         found += (Stretch(*match.span(), "value") for match in re.finditer(SLOT, text))
         found += self._alphabet.find_foreign(text)
         stretches = _united(found)

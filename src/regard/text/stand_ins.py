@@ -12,6 +12,7 @@ from regard.text.content import spelled
 from regard.text.glossary import Term
 from regard.text.inflection import term_pattern
 from regard.text.numbers import number_pattern, numbers_in
+from regard.text.patterns import is_count
 from regard.text.protection import Protected, Slot
 from regard.text.words import is_unspaced
 
@@ -19,6 +20,9 @@ _FIRST_KEY = 0xF0000  # for private use. Such characters in a source are slots t
 KEY = re.compile("[\U000f0000-\U000fffff]")
 _LATIN = "0-9A-Za-zÀ-ÖØ-öø-ɏ"  # other scripts attach their endings to a stand-in
 _SENTENCE_START = re.compile(r"\W*")
+_STAND_IN = re.compile(rf"(?<![{_LATIN}])[XY]\d+")
+# Shown for counts. They are seldom written as words, and take the plainest plural in most languages.
+_AMOUNTS = ("17", "13", "19", "16", "18")
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,14 @@ class Passage:
     def in_turn(self) -> list[str]:
         return [key for key, slot in self.slots.items() if slot.in_turn]
 
+    def counts(self) -> list[str]:
+        """The slots that stand for a number before a word."""
+        return [
+            key
+            for key, slot in self.slots.items()
+            if is_count(spelled(slot.content)) and re.search(rf"(?<!\w){key}\s[^\W\d]", self.text)
+        ]
+
     def term_counts(self, language: str | None) -> dict[str, int]:
         """How often a translation must hold each target, counting where it is part of another."""
         targets = [term.target for term in self.terms if term.target]
@@ -60,6 +72,10 @@ class Passage:
                 yield Fault(
                     "slot", f"the model {what} {spelled(slot.content)[:40]!r}, so its place is a guess"
                 )
+        known = " ".join([self.text, *(term.target or "" for term in self.terms)])
+        for name in _STAND_IN.findall(translation) if self.slots or self.terms else ():
+            if name not in known:
+                yield Fault("slot", f"the model made up {name!r}, which stands for nothing")
         in_turn = self.in_turn()
         found_in_turn = [key for key in dict.fromkeys(KEY.findall(translation)) if key in in_turn]
         if found_in_turn != sorted(found_in_turn):
@@ -105,7 +121,7 @@ class Passage:
 class Disguise(IntEnum):
     """How much of a passage is replaced: the more, the surer it arrives, and the less the model knows."""
 
-    LIGHT = 0  # slots that read as words are shown as they are
+    LIGHT = 0  # slots that read as words are shown as they are, and counts as numbers
     FIRM = 1  # every slot has a stand-in, and terms are shown in the target language, for the model to copy
     FULL = 2  # terms have stand-ins too
 
@@ -122,7 +138,7 @@ class Requirement:
 
 
 class StandIns:
-    """Models copy "X1" faithfully and decline around it, where a number or a bracket misleads them."""
+    """Models copy "X1" faithfully and decline around it as a name, where a bracket misleads them."""
 
     def __init__(self, passage: Passage, disguise: Disguise, language: str | None) -> None:
         self._passage, self._disguise, self._language = passage, disguise, language
@@ -189,7 +205,13 @@ class StandIns:
         prefix = next(prefix for prefix in prefixes if not re.search(rf"{prefix}\d", taken))
         # All are equally long, so that none is the start of another.
         numbers = count(1 if len(keys) < 10 else 10 ** len(str(len(keys) * 10 // 9)) // 10)
+        free = (amount for amount in _AMOUNTS if amount not in taken)
+        amounts = {} if self._disguise else dict(zip(self._passage.counts(), free, strict=False))
         for key, hint in zip(keys, hints, strict=True):
+            if amount := amounts.get(key):
+                self._names[key] = amount
+                self._patterns[key] = rf"(?<![{_LATIN}])(?<!\d[.,:]){amount}(?![{_LATIN}]|[.,:]\d| \d{{3}})"
+                continue
             name = hint if hint and taken.count(hint) == 1 else f"{prefix}{next(numbers)}"
             genitive = "s?" if name == hint and slots[key].kind == "name" else ""
             self._names[key] = name
