@@ -25,6 +25,11 @@ def test_the_frozen_model_translates(precision):
     assert [result.text for result in results] == ["drei eins zwei fünf", "vier"]
 
 
+def test_a_vocabulary_of_whole_words_translates_those_that_it_has_and_keeps_the_rest():
+    (result,) = Translator(FORMAT_1).translate(["three one nine"])
+    assert {"drei", "eins", "nine"} <= set(result.text.split())
+
+
 def test_the_frozen_model_gives_the_logits_that_it_gave_when_it_was_saved():
     logits = nn.load(FORMAT_1)(torch.tensor([[5, 3, 4, 1]]), torch.tensor([[0, 10]]))[0, -1, 6:11]
     np.testing.assert_allclose(logits.detach(), [0.04844, -0.32207, 9.59354, 1.19880, 0.74123], atol=1e-4)

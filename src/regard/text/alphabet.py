@@ -31,11 +31,17 @@ class Alphabet:
         self._lacks: dict[str, bool] = {}
 
     def lacking(self, text: str) -> set[str]:
-        return {character for character in set(plain(text)) if self._is_lacking(character)}
+        text = plain(text)
+        found = {character for character in set(text) if self._is_lacking(character)}
+        # A vocabulary of whole words knows few letters on their own.
+        if any(map(str.isalpha, found)) and not self._is_unknown(text):
+            return {character for character in found if not character.isalpha()}
+        return found
 
     def is_foreign(self, text: str) -> bool:
         """Whether it has more letters that the model lacks than a name or a quoted word would."""
-        return not text.isascii() and sum(c.isalpha() and self._is_lacking(c) for c in text) > _LONGEST_QUOTED
+        lacking = set() if text.isascii() else self.lacking(text)
+        return sum(c.isalpha() and c in lacking for c in text) > _LONGEST_QUOTED
 
     def unaccented(self, text: str) -> str | None:
         """With only the accents that the model knows, if it can then read it: "Erdogan"."""
@@ -48,7 +54,7 @@ class Alphabet:
         if not (lacking := self.lacking(text)):
             return
         for unit in _UNIT.finditer(text):
-            if not (found := lacking.intersection(plain(unit[0]))):
+            if lacking.isdisjoint(plain(unit[0])) or not (found := self.lacking(unit[0])):
                 continue
             start, end = unit.span()
             if any(map(str.isalpha, found)):
