@@ -226,7 +226,7 @@ struct Boom {
 
 struct Kernels {
   MatmulKernels matmul[3];  // by Precision
-  bool needs_headroom;       // in int8 weights; see matrix.cpp
+  bool needs_headroom;      // in int8 weights; see matrix.cpp
   void (*spread)(const float* x, const float* scales, size_t count, size_t block, float* out);
   const AttentionKernels* attention;
   void (*attend_cached_float32)(const CachedAttention&);

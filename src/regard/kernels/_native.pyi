@@ -172,7 +172,7 @@ class Training:
 
         Step t has the first sizes[t] sequences. `places` (int64) lists each step's rows of the other arrays,
         none twice, and rows that it leaves out are not touched. `gates` [P,4E] has the input's part, and
-        gets the activations. `cells` and `out` [P,E] get the state after a step, `read` the hidden one before.
+        gets the activations. `cells` and `out` [P,E] get the state after a step, `read` the hidden before.
         """
 
     def lstm_backward(

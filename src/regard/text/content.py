@@ -29,7 +29,8 @@ Content = tuple[str | Mark, ...]
 def content_of(items: Iterable[str | Mark]) -> Content:
     content: list[str | Mark] = []
     for is_text, run in groupby(filter(None, items), lambda item: isinstance(item, str)):
-        content += ["".join(map(str, run))] if is_text else run
+        alike = list(run)
+        content += ["".join(map(str, alike))] if is_text else alike
     return tuple(content)
 
 

@@ -35,7 +35,8 @@ class Passage:
 
     @classmethod
     def of(cls, whole: Protected, start: int, end: int) -> "Passage":
-        characters, slots = list(whole.text[start:end]), {}
+        characters = list(whole.text[start:end])
+        slots: dict[str, Slot] = {}
         for offset in filter(whole.slots.__contains__, range(start, end) if whole.slots else ()):
             characters[offset - start] = key = chr(_FIRST_KEY + len(slots))
             slots[key] = whole.slots[offset]
