@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from harness.commands import BENCHMARKS
 from harness.markdown import table
 from regard.spec import open_checkpoint
-from regard.tasks.alignment import Aligner, Probe, diagonal
 from regard.tasks.loading import RunOptions
+from regard.tasks.translation.alignment import Aligner, Probe, diagonal
 from regard.text.words import split_at_spaces
 
 DATA = BENCHMARKS.parents[1] / "shared" / "data" / "alignments"

@@ -17,7 +17,7 @@ from harness.markdown import table
 from regard.formats import load_format
 from regard.formats.document import Reading
 from regard.tasks.options import SearchOptions
-from regard.tasks.pipeline import Pipeline
+from regard.tasks.translation.pipeline import Pipeline
 
 SAMPLES = DATA / "formats"
 

@@ -10,8 +10,8 @@ import sacrebleu
 from harness.commands import BENCHMARKS
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions
-from regard.tasks.pipeline import Pipeline
 from regard.tasks.results import Translated
+from regard.tasks.translation.pipeline import Pipeline
 from regard.text.content import content_of
 
 DATA = BENCHMARKS.parents[1] / "shared" / "data"

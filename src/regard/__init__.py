@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from regard.errors import RegardError
 
 if TYPE_CHECKING:
-    from regard.tasks.conversation import Conversation
+    from regard.tasks.generation.conversation import Conversation
+    from regard.tasks.generation.writing import Stream
     from regard.tasks.generator import Generator
     from regard.tasks.results import Alternative, Generation, Perplexity, Summary, TokenScore, Translation
     from regard.tasks.summarizer import Summarizer
     from regard.tasks.translator import Translator
-    from regard.tasks.writing import Stream
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,9 +35,9 @@ _HOMES = {
     **dict.fromkeys(
         ["Alternative", "Generation", "Perplexity", "Summary", "TokenScore", "Translation"], "tasks.results"
     ),
-    "Conversation": "tasks.conversation",
+    "Conversation": "tasks.generation.conversation",
     "Generator": "tasks.generator",
-    "Stream": "tasks.writing",
+    "Stream": "tasks.generation.writing",
     "Summarizer": "tasks.summarizer",
     "Translator": "tasks.translator",
 }

@@ -7,9 +7,9 @@ import transformers
 
 from regard.cli.app import run
 from regard.spec import open_checkpoint
-from regard.tasks.aligned_files import load_aligner
-from regard.tasks.alignment import Aligner, Probe, diagonal
 from regard.tasks.loading import RunOptions
+from regard.tasks.translation.aligned_files import load_aligner
+from regard.tasks.translation.alignment import Aligner, Probe, diagonal
 from regard.text.words import split_at_spaces, split_words
 
 PAIRS = [

@@ -15,7 +15,9 @@ from fake_translators import ShoutingPipeline
 
 from regard import RegardError, Translator
 from regard.cli.app import run
-from regard.tasks import jobs, pipeline, recall, translator
+from regard.tasks import translator
+from regard.tasks.documents import jobs, recall
+from regard.tasks.translation import pipeline
 
 CUE = "1\n00:00:01,000 --> 00:00:02,000\n{}\n"
 LANGUAGES = ["--from", "en", "--to", "de"]

@@ -17,9 +17,9 @@ from tiny_models import LANGUAGE_FAMILIES
 import regard
 from regard import RegardError
 from regard.engine import EngineDecoder
-from regard.tasks import writing
-from regard.tasks.drafts import Draft
-from regard.tasks.language_model import LanguageModel
+from regard.tasks.generation import writing
+from regard.tasks.generation.drafts import Draft
+from regard.tasks.generation.language_model import LanguageModel
 from regard.tasks.loading import RunOptions
 
 ENDLESS = {"min_tokens": 2**31 - 1}

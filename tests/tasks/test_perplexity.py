@@ -11,7 +11,7 @@ from tiny_models import CORPUS, LANGUAGE_FAMILIES
 import regard
 from regard import RegardError
 from regard.spec import open_checkpoint
-from regard.tasks import perplexity, tokenizing
+from regard.tasks.generation import perplexity, tokenizing
 
 TEXT = "\n".join(CORPUS) + "\n"
 

@@ -13,9 +13,9 @@ from regard.search import Hypothesis
 from regard.spec import open_checkpoint
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions
-from regard.tasks.pipeline import Pipeline
-from regard.tasks.repairs import Repairs
-from regard.tasks.wording import Wording
+from regard.tasks.translation.pipeline import Pipeline
+from regard.tasks.translation.repairs import Repairs
+from regard.tasks.translation.wording import Wording
 from regard.text.content import Mark, content_of, spelled, words_of
 from regard.text.glossary import Glossary
 from regard.text.stand_ins import Passage

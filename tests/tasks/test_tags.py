@@ -4,10 +4,10 @@ import re
 import numpy as np
 import pytest
 
-from regard.tasks.aligned_files import load_aligner
-from regard.tasks.alignment import Alignment
 from regard.tasks.loading import RunOptions
-from regard.tasks.tags import place
+from regard.tasks.translation.aligned_files import load_aligner
+from regard.tasks.translation.alignment import Alignment
+from regard.tasks.translation.tags import place
 from regard.text.content import Mark
 from regard.text.words import split_words
 

@@ -37,8 +37,8 @@ def align(
     Example:
       regard align text.en text.de --from en --to de
     """
-    from regard.tasks.aligned_files import align_lines, load_aligner, read_pairs
     from regard.tasks.loading import RunOptions
+    from regard.tasks.translation.aligned_files import align_lines, load_aligner, read_pairs
 
     options, pairs = RunOptions(**running), read_pairs(source_file, target_file)
     with closing(Bars()) as bars:

@@ -61,7 +61,7 @@ def generate(
       regard generate --lines < prompts.txt > results.jsonl
     """
     from regard.cli import writing
-    from regard.tasks.language_model import LanguageModel
+    from regard.tasks.generation.language_model import LanguageModel
     from regard.tasks.loading import RunOptions
 
     running = RunOptions(precision=precision, threads=threads, batch_size=batch_size, device=device)

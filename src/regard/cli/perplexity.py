@@ -41,9 +41,9 @@ def perplexity(
     Example:
       regard perplexity book.txt -m openai-community/gpt2
     """
-    from regard.tasks.language_model import LanguageModel
+    from regard.tasks.generation.language_model import LanguageModel
+    from regard.tasks.generation.perplexity import Measure
     from regard.tasks.loading import RunOptions
-    from regard.tasks.perplexity import Measure
 
     options = RunOptions(**running)
     with ExitStack() as stack:

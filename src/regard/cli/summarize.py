@@ -41,8 +41,8 @@ def summarize(
       regard summarize abstracts.txt --lines -m google-t5/t5-small
     """
     from regard.tasks.loading import RunOptions
-    from regard.tasks.prose import read_texts
-    from regard.tasks.summarizing import Summarizing, SummaryOptions
+    from regard.tasks.summary.prose import read_texts
+    from regard.tasks.summary.summarizing import Summarizing, SummaryOptions
 
     run_options, options = RunOptions(**running), SummaryOptions(max_words=max_words, beams=beams)
     # Read first, so that a mistake in the file shows before a long download.

@@ -61,11 +61,11 @@ def translate(
       regard translate letter.txt --from en --to de -o letter.de.txt
       regard translate locales/en --from en --to de,fr -o 'locales/{lang}' --memory app.memory
     """
-    from regard.tasks.documents import Run, Severity, translate_files
-    from regard.tasks.glossaries import glossaries_for, glossary_files
-    from regard.tasks.jobs import check_languages, languages_of, plan_jobs
+    from regard.tasks.documents.glossaries import glossaries_for, glossary_files
+    from regard.tasks.documents.jobs import check_languages, languages_of, plan_jobs
+    from regard.tasks.documents.running import Run, Severity, translate_files
     from regard.tasks.loading import RunOptions
-    from regard.tasks.pipeline import Pipeline
+    from regard.tasks.translation.pipeline import Pipeline
 
     running = RunOptions(precision=precision, threads=threads, batch_size=batch_size, device=device)
     common, languages = SearchOptions(**search), languages_of(target)

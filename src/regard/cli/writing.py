@@ -10,11 +10,11 @@ from typing import Any
 
 from regard.cli.console import hint, say, show, streaming
 from regard.errors import RegardError
-from regard.tasks.conversation import Conversation, opening
-from regard.tasks.language_model import MAX_PROMPT_CHARACTERS, LanguageModel
+from regard.tasks.generation.conversation import Conversation, opening
+from regard.tasks.generation.language_model import MAX_PROMPT_CHARACTERS, LanguageModel
+from regard.tasks.generation.writing import Stream, stream, write_all
 from regard.tasks.options import placed
 from regard.tasks.results import Generation
-from regard.tasks.writing import Stream, stream, write_all
 from regard.text.decoding import read_lines
 
 _INPUT = "standard input"

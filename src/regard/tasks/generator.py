@@ -9,13 +9,13 @@ from typing import Unpack
 
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
-from regard.tasks.conversation import Conversation
-from regard.tasks.language_model import LanguageModel, Prompt
+from regard.tasks.generation.conversation import Conversation
+from regard.tasks.generation.language_model import LanguageModel, Prompt
+from regard.tasks.generation.perplexity import Measure
+from regard.tasks.generation.writing import Stream, stream, write_all
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import GenerationOptions, placed, require_progress, require_type
-from regard.tasks.perplexity import Measure
 from regard.tasks.results import Generation, Perplexity
-from regard.tasks.writing import Stream, stream, write_all
 
 
 class Generator:

@@ -10,9 +10,9 @@ from regard.errors import RegardError
 from regard.files import StrPath
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import require_progress, require_type
-from regard.tasks.prose import read_texts
 from regard.tasks.results import Summary
-from regard.tasks.summarizing import Summarizing, SummaryOptions
+from regard.tasks.summary.prose import read_texts
+from regard.tasks.summary.summarizing import Summarizing, SummaryOptions
 
 
 class Summarizer:

@@ -9,15 +9,15 @@ from functools import partial
 
 from regard.errors import RegardError
 from regard.files import StrPath
-from regard.tasks.documents import Run, Severity, translate_files
-from regard.tasks.glossaries import GivenGlossary, glossary_files, glossary_for
-from regard.tasks.jobs import plan_jobs
+from regard.tasks.documents.glossaries import GivenGlossary, glossary_files, glossary_for
+from regard.tasks.documents.jobs import plan_jobs
+from regard.tasks.documents.memory import open_memory
+from regard.tasks.documents.recall import Recall, refuse_memory_when_raw
+from regard.tasks.documents.running import Run, Severity, translate_files
 from regard.tasks.loading import RunOptions
-from regard.tasks.memory import open_memory
 from regard.tasks.options import DEFAULT_BEAMS, SearchOptions, require_progress, require_type
-from regard.tasks.pipeline import Pipeline
-from regard.tasks.recall import Recall, refuse_memory_when_raw
 from regard.tasks.results import Translation
+from regard.tasks.translation.pipeline import Pipeline
 from regard.text.content import Content, content_of
 
 

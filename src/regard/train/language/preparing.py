@@ -16,7 +16,7 @@ from regard.files import reporting
 from regard.spec import Tokenizer, layout
 from regard.spec.fields import Fields
 from regard.spec.tokenizer_portable import PLAIN, PortableTokenizer
-from regard.tasks.tokenizing import encode_in_pieces
+from regard.tasks.generation.tokenizing import encode_in_pieces
 from regard.train.data.manifest import digest, hashed, made_once, tokenizer_identity
 from regard.train.data.store import mapped
 from regard.train.language.passages import Passage, length_of, sample, split, whole_files

@@ -13,10 +13,10 @@ import numpy as np
 from regard.errors import RegardError
 from regard.protocol import Floats, LanguageDecoder
 from regard.spec.language_configs import MAX_MEMORY
-from regard.tasks.language_model import LanguageModel
+from regard.tasks.generation.language_model import LanguageModel
+from regard.tasks.generation.tokenizing import encode_in_pieces
 from regard.tasks.options import DEFAULT_CONTEXT, require_whole
 from regard.tasks.results import Perplexity
-from regard.tasks.tokenizing import encode_in_pieces
 from regard.text.decoding import read_text
 
 _TOKENS_AT_ONCE = 2048

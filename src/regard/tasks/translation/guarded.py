@@ -5,14 +5,14 @@ from collections.abc import Callable
 from regard.protocol import Decoder
 from regard.search import Request
 from regard.spec import Checkpoint, TranslationTask
-from regard.tasks.alignment import Aligner
-from regard.tasks.assembly import Piece, assemble, pieces_of, place_marks
 from regard.tasks.options import SearchOptions, placed
-from regard.tasks.pieces import cut
-from regard.tasks.repairs import Repairs, Work
-from regard.tasks.requests import Find, Window, characters_in
 from regard.tasks.results import Translated
-from regard.tasks.wording import Wording
+from regard.tasks.translation.alignment import Aligner
+from regard.tasks.translation.assembly import Piece, assemble, pieces_of, place_marks
+from regard.tasks.translation.pieces import cut
+from regard.tasks.translation.repairs import Repairs, Work
+from regard.tasks.translation.requests import Find, Window, characters_in
+from regard.tasks.translation.wording import Wording
 from regard.text.languages import word_space
 from regard.text.protection import Protected, Protector
 

@@ -7,8 +7,8 @@ from typing import Self
 from regard.errors import RegardError
 from regard.protocol import NO_TOKEN, LanguageDecoder
 from regard.search import BeamSearch, Continuations, Request
-from regard.tasks.drafts import Draft
-from regard.tasks.language_model import Encoded, LanguageModel, Plan
+from regard.tasks.generation.drafts import Draft
+from regard.tasks.generation.language_model import Encoded, LanguageModel, Plan
 from regard.tasks.results import Generation
 
 Chunks = Generator[str, None, None]

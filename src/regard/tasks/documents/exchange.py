@@ -12,7 +12,7 @@ from regard.files import StrPath, open_input, replace_atomically, reporting
 from regard.formats.tmx import Code, Variant, read_units
 from regard.formats.xml import escaped, quoted
 from regard.spec.languages import normalize_language, parse_language
-from regard.tasks.memory import Entry, open_memory, pair_of
+from regard.tasks.documents.memory import Entry, open_memory, pair_of
 from regard.text.content import Content, Mark, MarkKind, content_of
 
 IMPORTED = "imported"

@@ -6,7 +6,7 @@ from collections import deque
 
 from regard.protocol import NO_TOKEN
 from regard.search import Row, Scores
-from regard.tasks.language_model import Encoded, LanguageModel, Plan
+from regard.tasks.generation.language_model import Encoded, LanguageModel, Plan
 from regard.tasks.results import FinishReason, Generation, TokenScore
 
 

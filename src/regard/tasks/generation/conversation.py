@@ -8,11 +8,11 @@ from typing import Any, Unpack
 from regard.errors import RegardError
 from regard.protocol import LanguageDecoder
 from regard.search import reread
-from regard.tasks.drafts import Draft
-from regard.tasks.language_model import Encoded, LanguageModel, Plan
+from regard.tasks.generation.drafts import Draft
+from regard.tasks.generation.language_model import Encoded, LanguageModel, Plan
+from regard.tasks.generation.writing import Batch, Chunks, Stream, chunks, write_alone
 from regard.tasks.options import GenerationOptions, require_type
 from regard.tasks.results import Generation
-from regard.tasks.writing import Batch, Chunks, Stream, chunks, write_alone
 
 
 class Conversation:

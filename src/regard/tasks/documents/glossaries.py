@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from regard.errors import RegardError
 from regard.files import StrPath
-from regard.tasks.jobs import for_language
+from regard.tasks.documents.jobs import for_language
 from regard.tasks.options import require_type
 from regard.text.glossary import Glossary, read_glossary
 from regard.text.glossary_table import read_entries

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
 from regard.spec import DownloadProgress, default_translation_model, open_checkpoint
-from regard.tasks.alignment import Aligner, Alignment
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import spaced_prefix
+from regard.tasks.translation.alignment import Aligner, Alignment
 from regard.text.decoding import read_lines
 from regard.text.parallel import Side, require_aligned
 from regard.text.words import split_at_spaces

@@ -14,9 +14,9 @@ from regard.search import BeamSearch, GuidedSearch, Hypothesis, Request, search
 from regard.spec import DownloadProgress, GenerationSettings, default_translation_model, open_checkpoint
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions, require_type, spaced_prefix
-from regard.tasks.raw import translate_raw
-from regard.tasks.requests import Find, Window
 from regard.tasks.results import Translated
+from regard.tasks.translation.raw import translate_raw
+from regard.tasks.translation.requests import Find, Window
 from regard.text.content import Content, words_of
 
 # Texts are tokenised, sorted and searched a window at a time, so memory stays flat and results come early.
@@ -99,7 +99,7 @@ class Pipeline:
 
     @cached_property
     def _guarded(self) -> Callable[[Window, SearchOptions, Find], list[Translated]]:
-        from regard.tasks.guarded import Guarded  # which --raw starts sooner without
+        from regard.tasks.translation.guarded import Guarded  # which --raw starts sooner without
 
         return Guarded(self._checkpoint, self.task, self._new_decoder).translate
 

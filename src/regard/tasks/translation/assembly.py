@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
-from regard.tasks.alignment import Aligner, Alignment
-from regard.tasks.repairs import Candidate
-from regard.tasks.requests import about
 from regard.tasks.results import Alternative, Translated, Translation
-from regard.tasks.tags import place
+from regard.tasks.translation.alignment import Aligner, Alignment
+from regard.tasks.translation.repairs import Candidate
+from regard.tasks.translation.requests import about
+from regard.tasks.translation.tags import place
 from regard.text.content import Content, Mark, content_of, spelled
 from regard.text.protection import Placed, Protected, unmarked, written
 from regard.text.sentences import Span

@@ -13,12 +13,12 @@ from regard.errors import RegardError, SystemFailureError
 from regard.files import open_input, replace_atomically, reporting
 from regard.formats import FORMATS, load_format
 from regard.formats.document import Part, Reading, Segment, Written
-from regard.tasks.jobs import Job, Plan, missing_folders
-from regard.tasks.memory import Memory, UnusableMemoryError, open_memory
+from regard.tasks.documents.jobs import Job, Plan, missing_folders
+from regard.tasks.documents.memory import Memory, UnusableMemoryError, open_memory
+from regard.tasks.documents.recall import Found, Recall, refuse_memory_when_raw
+from regard.tasks.documents.report import report_rows
 from regard.tasks.options import SearchOptions
-from regard.tasks.pipeline import Pipeline
-from regard.tasks.recall import Found, Recall, refuse_memory_when_raw
-from regard.tasks.report import report_rows
+from regard.tasks.translation.pipeline import Pipeline
 from regard.text.content import words_of
 from regard.text.encodings import UTF_8, WINDOWS_1252, encoding_of_head
 from regard.text.source import read_bytes

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from regard.errors import RegardError
-from regard.tasks.imported import Imported, Mixture
-from regard.tasks.memory import Memory, pair_of
+from regard.tasks.documents.imported import Imported, Mixture
+from regard.tasks.documents.memory import Memory, pair_of
 from regard.tasks.options import SearchOptions
-from regard.tasks.pipeline import Pipeline
 from regard.tasks.results import Translated
+from regard.tasks.translation.pipeline import Pipeline
 from regard.text.content import Content, spelled, words_of
 
 # What is kept for repeats: some tens of megabytes. An entry weighs its text and the objects around it.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from regard.formats.document import Segment
-from regard.tasks.recall import Found
+from regard.tasks.documents.recall import Found
 from regard.text.content import spelled
 
 # Some readers of JSON Lines also end a line at these.

@@ -7,7 +7,7 @@ from functools import partial
 
 from regard.search import Hypothesis, Request
 from regard.tasks.options import SearchOptions
-from regard.tasks.wording import Checklist, Wording
+from regard.tasks.translation.wording import Checklist, Wording
 from regard.text.checks import Fault, FaultKind, find_faults, is_label, relapses, without_loops
 from regard.text.punctuation import respaced, without_added_stop
 from regard.text.sentences import has_letters, join_clauses, split_in_two

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regard.protocol import Floats
-from regard.tasks.alignment import Alignment
+from regard.tasks.translation.alignment import Alignment
 from regard.text.content import Mark
 from regard.text.words import Span, is_unspaced
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from regard.tasks.memory import Memory
+from regard.tasks.documents.memory import Memory
 from regard.tasks.results import Alternative, Translated, Translation
 from regard.text.content import Content, Mark, content_of, spelled, words_of
 from regard.text.patterns import find_stretches

@@ -6,7 +6,7 @@ from itertools import chain, groupby
 
 from regard.search import Request, Standing
 from regard.spec import Checkpoint, TranslationTask
-from regard.tasks.requests import MAX_SOURCE_TOKENS, request_for
+from regard.tasks.translation.requests import MAX_SOURCE_TOKENS, request_for
 from regard.text.alphabet import Alphabet, plain
 from regard.text.protection import SLOT
 from regard.text.spelling import GAP, respelled

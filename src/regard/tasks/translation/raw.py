@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from regard.search import Hypothesis, Request
 from regard.spec import Checkpoint, Tokenizer, TranslationTask
 from regard.tasks.options import SearchOptions, placed
-from regard.tasks.requests import Find, Window, about, characters_in, request_for
 from regard.tasks.results import Alternative, Translated, Translation
+from regard.tasks.translation.requests import Find, Window, about, characters_in, request_for
 from regard.text.content import content_of, spelled
 
 _REMEDY = "without --raw it is cut into sentences"

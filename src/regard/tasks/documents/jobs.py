@@ -13,7 +13,7 @@ from regard.errors import RegardError
 from regard.files import StrPath, open_input, replace_atomically, reporting
 from regard.formats import FORMATS, format_of
 from regard.spec import DownloadProgress, default_translation_model, normalize_language, open_checkpoint
-from regard.tasks.trees import LANGUAGE, Found, find_documents
+from regard.tasks.documents.trees import LANGUAGE, Found, find_documents
 
 
 @dataclass(frozen=True)

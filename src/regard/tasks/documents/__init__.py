@@ -1,0 +1,1 @@
+"""Files and folders to translate, with the memory and the report."""

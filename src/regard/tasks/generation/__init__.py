@@ -1,0 +1,1 @@
+"""Running a language model: continuations, chat and perplexity."""

@@ -1,0 +1,1 @@
+"""From contents to their translations: pieces, search, repairs, alignment and tags."""
