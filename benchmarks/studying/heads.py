@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 _ONCE = {"train.validations": 1}
-# The presets' rates, for about one pass over the text: too little to need dropout.
+# Fixed here, so that retuning a preset leaves the study as it is. Under one epoch needs no dropout.
 _READING = _ONCE | {
     "data.vocab_size": 2048,
     "model.dropout": 0.0,
@@ -43,6 +43,7 @@ _READING = _ONCE | {
     "train.learning_rate": 0.015,
     "train.weight_decay": 0.03,
     "train.average": 0.0,
+    "train.dropout_epochs": 12,
 }
 _SHA_RNN = _READING | {"model.layers": 1, "model.memory": 256}
 _XL = _READING | {"model.width": 128, "model.layers": 3, "model.feed_forward": 512, "model.memory": 128}
