@@ -16,7 +16,7 @@ test: .venv-test/installed
 	$(TEST)/ruff format --check
 	$(TEST)/mypy
 	$(TEST)/lint-imports
-	$(TEST)/pytest
+	OMP_WAIT_POLICY=passive $(TEST)/pytest --numprocesses 2 --dist loadfile
 
 test-all: test
 	$(TEST)/pytest -m slow
