@@ -19,6 +19,8 @@ ordinary=$PWD/build/x86
 build "$ordinary"
 environment "$ordinary"
 expect_private nm "$ordinary"
+# Left to choose under qemu, NumPy's OpenBLAS may use instructions that the emulated processor lacks.
+export OPENBLAS_CORETYPE=Nehalem
 expect "$ordinary" "avx2 portable" qemu-x86_64 -cpu Nehalem,+xsave,+avx,+avx2,+fma "$ordinary/venv/bin/python"
 expect "$ordinary" portable qemu-x86_64 -cpu Nehalem,+xsave,+avx,+avx2 "$ordinary/venv/bin/python"
 expect "$ordinary" portable qemu-x86_64 -cpu Nehalem "$ordinary/venv/bin/python"
