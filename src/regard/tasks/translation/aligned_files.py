@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
-from regard.spec import DownloadProgress, default_translation_model, open_checkpoint
+from regard.spec import DownloadProgress
 from regard.tasks.loading import RunOptions
-from regard.tasks.options import spaced_prefix
 from regard.tasks.translation.alignment import Aligner, Alignment
+from regard.tasks.translation.opening import open_translation
 from regard.text.decoding import read_lines
 from regard.text.parallel import Side, require_aligned
 from regard.text.words import split_at_spaces
@@ -33,12 +33,7 @@ def load_aligner(
     running: RunOptions,
     progress: DownloadProgress | None = None,
 ) -> Aligner:
-    if model is None:
-        if source is None or target is None:
-            raise RegardError("name the languages with --from and --to, or a model with -m")
-        model = default_translation_model(source, target)
-    checkpoint = open_checkpoint(model, progress)
-    task = checkpoint.translation(source, target, spaced_prefix(prefix))
+    checkpoint, task = open_translation(model, source, target, prefix, progress)
     return Aligner(checkpoint, task, running.load(checkpoint))
 
 

@@ -1,6 +1,5 @@
 """From contents to their translations, a window at a time."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,10 +10,11 @@ from regard.errors import RegardError
 from regard.files import StrPath
 from regard.kernels import choose_variant
 from regard.search import BeamSearch, GuidedSearch, Hypothesis, Request, search
-from regard.spec import DownloadProgress, GenerationSettings, default_translation_model, open_checkpoint
+from regard.spec import DownloadProgress, GenerationSettings
 from regard.tasks.loading import RunOptions
-from regard.tasks.options import SearchOptions, require_type, spaced_prefix
+from regard.tasks.options import SearchOptions
 from regard.tasks.results import Translated
+from regard.tasks.translation.opening import open_translation
 from regard.tasks.translation.raw import translate_raw
 from regard.tasks.translation.requests import Find, Window
 from regard.text.content import Content, words_of
@@ -37,16 +37,7 @@ class Pipeline:
         running: RunOptions,
         progress: DownloadProgress | None,
     ) -> None:
-        require_type("model", model, str | os.PathLike | None, "a name or a path")
-        for name, value in (("source", source), ("target", target)):
-            require_type(name, value, str | None, "a string")
-        prefix = spaced_prefix(prefix)
-        if model is None:
-            if source is None or target is None:
-                raise RegardError("name the languages with --from and --to, or a model with -m")
-            model = default_translation_model(source, target)
-        checkpoint = open_checkpoint(model, progress)
-        self.task = checkpoint.translation(source, target, prefix)
+        checkpoint, self.task = open_translation(model, source, target, prefix, progress)
         self._checkpoint = checkpoint
         _ = checkpoint.tokenizer  # a damaged one is refused now
         self._running, self._new_decoder = running, running.load(checkpoint)

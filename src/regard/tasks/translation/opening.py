@@ -1,0 +1,34 @@
+"""From what a caller names to a checkpoint and the way to translate with it."""
+
+import os
+
+from regard.errors import RegardError
+from regard.files import StrPath
+from regard.spec import (
+    Checkpoint,
+    DownloadProgress,
+    TranslationTask,
+    default_translation_model,
+    open_checkpoint,
+)
+from regard.tasks.options import require_type, spaced_prefix
+
+
+def open_translation(
+    model: StrPath | None,
+    source: str | None,
+    target: str | None,
+    prefix: str | None,
+    progress: DownloadProgress | None,
+) -> tuple[Checkpoint, TranslationTask]:
+    """Without a model, the languages choose one."""
+    require_type("model", model, str | os.PathLike | None, "a name or a path")
+    for name, value in (("source", source), ("target", target)):
+        require_type(name, value, str | None, "a string")
+    prefix = spaced_prefix(prefix)
+    if model is None:
+        if source is None or target is None:
+            raise RegardError("name the languages with --from and --to, or a model with -m")
+        model = default_translation_model(source, target)
+    checkpoint = open_checkpoint(model, progress)
+    return checkpoint, checkpoint.translation(source, target, prefix)
