@@ -1,4 +1,4 @@
-"""What search needs of a model, whichever executor runs it."""
+"""What search and embedding need of a model, whichever executor runs it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,3 +71,13 @@ class LanguageDecoder(Decoder, Protocol):
 
     def rewind(self, lengths: Sequence[int]) -> bool:
         """Cut row i back to its first lengths[i] tokens. If the model cannot, nothing changes: False."""
+
+
+class Encoder(Protocol):
+    """Gives each token a vector. Threads may share it."""
+
+    def encode(self, sequences: Sequence[Sequence[int]], layer: int) -> Floats:
+        """[tokens,E], sequence after sequence: what transformers calls `hidden_states[layer]`.
+
+        No sequence is empty or longer than the model's `max_positions`, and none affects another.
+        """
