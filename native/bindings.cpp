@@ -1,11 +1,14 @@
 // The extension module. Its Python face, with what each operation means, is regard/kernels/_native.pyi.
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
 
 #include "arrays.h"
+#include "profile.h"
 
 namespace regard {
 namespace {
@@ -71,6 +74,13 @@ struct Matrix {
   const char* weights;
 };
 
+// Never destroyed, as a daemon thread may be at work when the process ends.
+Profile& profile = *new Profile;
+
+std::string label_of(const Format& format) {
+  return "matmul, " + std::to_string(format.layout.inputs) + " to " + std::to_string(format.layout.outputs);
+}
+
 // The arrays of one operation. A program takes them over only once all have passed their checks.
 class Operands : public Arrays {
  public:
@@ -134,18 +144,20 @@ class Program {
     const size_t width = table.format.layout.inputs;
     require(!table.format.spread, "table", "not be spread");
     const bool placed = !position_table.is_none();
-    add(a, EmbedOperation{table.format, a.weights(table), a.each_row<const int32_t>(tokens, "tokens"), scale,
-                          placed ? a.matrix<const float>(position_table, "position_table", width) : Input{},
-                          placed ? a.each_row<const int32_t>(positions, "positions") : Indices{},
-                          a.rows<float>(out, "out", width)});
+    add("embed", a,
+        EmbedOperation{table.format, a.weights(table), a.each_row<const int32_t>(tokens, "tokens"), scale,
+                       placed ? a.matrix<const float>(position_table, "position_table", width) : Input{},
+                       placed ? a.each_row<const int32_t>(positions, "positions") : Indices{},
+                       a.rows<float>(out, "out", width)});
   }
 
   void norm(nb::handle x, nb::handle weight, nb::handle bias, nb::handle out, bool center, float eps) {
     Operands a;
     const Input input = a.rows<const float>(x, "x");
     const size_t width = input.columns;
-    add(a, NormOperation{input, a.vector<const float>(weight, "weight", width), a.optional_bias(bias, width),
-                         center, eps, a.rows<float>(out, "out", width)});
+    add("norm", a,
+        NormOperation{input, a.vector<const float>(weight, "weight", width), a.optional_bias(bias, width),
+                      center, eps, a.rows<float>(out, "out", width)});
   }
 
   void matmul(nb::handle x, const Matrix& matrix, nb::handle out, nb::handle bias,
@@ -153,21 +165,23 @@ class Program {
     Operands a;
     require_multipliable(matrix.format);
     const size_t outputs = matrix.format.layout.outputs;
-    add(a, MatmulOperation{
-               matrix.format, a.weights(matrix), a.rows<const float>(x, "x", matrix.format.layout.inputs),
-               a.optional_bias(bias, outputs), a.optional_rows<const float>(gate, "gate", outputs),
-               a.optional_rows<const float>(residual, "residual", outputs),
-               named<Activation>(activation, {"none", "relu", "gelu", "gelu_tanh", "silu", "gelu_sigmoid"},
-                                 "activation"),
-               a.rows<float>(out, "out", outputs)});
+    add(label_of(matrix.format), a,
+        MatmulOperation{
+            matrix.format, a.weights(matrix), a.rows<const float>(x, "x", matrix.format.layout.inputs),
+            a.optional_bias(bias, outputs), a.optional_rows<const float>(gate, "gate", outputs),
+            a.optional_rows<const float>(residual, "residual", outputs),
+            named<Activation>(activation, {"none", "relu", "gelu", "gelu_tanh", "silu", "gelu_sigmoid"},
+                              "activation"),
+            a.rows<float>(out, "out", outputs)});
   }
 
   void add_rows(nb::handle x, nb::handle addend, nb::handle out, nb::handle weight) {
     Operands a;
     const Input input = a.rows<const float>(x, "x");
     const size_t width = input.columns;
-    add(a, AddOperation{input, weight.is_none() ? Input{} : a.vector<const float>(weight, "weight", width),
-                        a.rows<const float>(addend, "addend", width), a.rows<float>(out, "out", width)});
+    add("add", a,
+        AddOperation{input, weight.is_none() ? Input{} : a.vector<const float>(weight, "weight", width),
+                     a.rows<const float>(addend, "addend", width), a.rows<float>(out, "out", width)});
   }
 
   void rotate(nb::handle x, nb::handle waves) {
@@ -176,7 +190,7 @@ class Program {
     const size_t width = operation.waves.columns;
     require(width % 2 == 0 && operation.x.columns % width == 0, "waves",
             "be as wide as a head of x, and even");
-    add(a, operation);
+    add("rotate", a, operation);
   }
 
   void lstm(nb::handle gates, const Matrix& matrix, nb::handle owners, nb::handle state, nb::handle out) {
@@ -184,9 +198,10 @@ class Program {
     const size_t width = matrix.format.layout.inputs;
     require_multipliable(matrix.format);
     require(matrix.format.layout.outputs == 4 * width, "matrix", "have four outputs for each input");
-    add(a, LstmOperation{matrix.format, a.weights(matrix), a.rows<const float>(gates, "gates", 4 * width),
-                         a.each_row<const int32_t>(owners, "owners"),
-                         a.matrix<float>(state, "state", 2 * width), a.rows<float>(out, "out", width)});
+    add("lstm", a,
+        LstmOperation{matrix.format, a.weights(matrix), a.rows<const float>(gates, "gates", 4 * width),
+                      a.each_row<const int32_t>(owners, "owners"), a.matrix<float>(state, "state", 2 * width),
+                      a.rows<float>(out, "out", width)});
   }
 
   void attention(nb::handle q, nb::handle k, nb::handle v, nb::handle spans, nb::handle out, size_t heads,
@@ -200,24 +215,27 @@ class Program {
     require(values.rows == keys.rows, "v", "have as many rows as k");
     require(!window || (causal && *window >= 1 && *window <= INT32_MAX), "window", "be positive and causal");
     require(by_distance.is_none() || (window && bias.is_none()), "by_distance", "have a window, and no bias");
-    add(a, AttentionOperation{
-               queries, keys, values, a.position_bias(bias, heads),
-               a.optional_rows<const float>(by_distance, "by_distance", heads * window.value_or(0)),
-               a.matrix<const int32_t>(spans, "spans", 4), heads, window.value_or(0), scale, causal,
-               a.rows<float>(out, "out", queries.columns)});
+    add("attention", a,
+        AttentionOperation{
+            queries, keys, values, a.position_bias(bias, heads),
+            a.optional_rows<const float>(by_distance, "by_distance", heads * window.value_or(0)),
+            a.matrix<const int32_t>(spans, "spans", 4), heads, window.value_or(0), scale, causal,
+            a.rows<float>(out, "out", queries.columns)});
   }
 
   void store(nb::handle x, nb::handle slots, nb::handle cache) {
     Operands a;
     const Input input = a.rows<const float>(x, "x");
-    add(a, StoreOperation{input, a.each_row<const int32_t>(slots, "slots"), a.cache(cache, input.columns)});
+    add("store", a,
+        StoreOperation{input, a.each_row<const int32_t>(slots, "slots"), a.cache(cache, input.columns)});
   }
 
   void fetch(nb::handle cache, nb::handle slots, nb::handle out) {
     Operands a;
     const Output fetched = a.matrix<float>(out, "out");
-    add(a, FetchOperation{a.cache(cache, fetched.columns),
-                          a.vector<const int32_t>(slots, "slots", fetched.rows), fetched});
+    add("fetch", a,
+        FetchOperation{a.cache(cache, fetched.columns), a.vector<const int32_t>(slots, "slots", fetched.rows),
+                       fetched});
   }
 
   void cached_attention(nb::handle q, nb::handle cache, nb::handle slots, nb::handle lengths, nb::handle out,
@@ -233,20 +251,22 @@ class Program {
     const Input scores = a.optional_rows<const float>(by_distance, "by_distance", Arrays::any);
     require(scores.columns % heads == 0, "by_distance", "have as many columns for each head");
     const Indices table = a.rows<const int32_t>(slots, "slots");
-    add(a, CachedAttentionOperation{queries, a.position_bias(bias, heads), scores, entries, table,
-                                    a.each_row<const int32_t>(lengths, "lengths"), heads, groups, scale,
-                                    a.rows<float>(out, "out", queries.columns),
-                                    a.optional_rows<float>(weights, "weights", heads * table.columns)});
+    add("cached attention", a,
+        CachedAttentionOperation{queries, a.position_bias(bias, heads), scores, entries, table,
+                                 a.each_row<const int32_t>(lengths, "lengths"), heads, groups, scale,
+                                 a.rows<float>(out, "out", queries.columns),
+                                 a.optional_rows<float>(weights, "weights", heads * table.columns)});
   }
 
   void top_k(nb::handle logits, nb::handle tokens, nb::handle scores, nb::handle normalizers,
              nb::handle banned, bool renormalize) {
     Operands a;
     const View<int32_t> best = a.rows<int32_t>(tokens, "tokens");
-    add(a, TopKOperation{a.rows<float>(logits, "logits"),
-                         a.optional_rows<const int32_t>(banned, "banned", Arrays::any), renormalize, best,
-                         a.rows<float>(scores, "scores", best.columns),
-                         a.each_row<float>(normalizers, "normalizers")});
+    add("top k", a,
+        TopKOperation{a.rows<float>(logits, "logits"),
+                      a.optional_rows<const int32_t>(banned, "banned", Arrays::any), renormalize, best,
+                      a.rows<float>(scores, "scores", best.columns),
+                      a.each_row<float>(normalizers, "normalizers")});
   }
 
   size_t size() const { return operations_.size(); }
@@ -260,7 +280,8 @@ class Program {
     sealed_ = true;
     const Context context{kernels_, pool.parallel(), rows};
     without_gil([&] {
-      for (size_t i = 0; i < count; ++i) operations_[i](context);
+      for (size_t i = 0; i < count; ++i)
+        profile.time(labels_[i], pool.threads(), [&] { operations_[i](context); });
     });
   }
 
@@ -270,16 +291,18 @@ class Program {
             "have headroom for this variant");
   }
 
-  void add(Operands& operands, std::function<void(const Context&)> operation) {
+  void add(std::string label, Operands& operands, std::function<void(const Context&)> operation) {
     // Another thread may be reading the list.
     require(!sealed_, "a program", "not be changed once it has run");
     most_rows_ = std::min(most_rows_, operands.most_rows());
     operands_.push_back(std::move(operands));
+    labels_.push_back(std::move(label));
     operations_.push_back(std::move(operation));
   }
 
   const Kernels& kernels_;
   std::vector<Operands> operands_;
+  std::vector<std::string> labels_;
   std::vector<std::function<void(const Context&)>> operations_;
   size_t most_rows_ = INT32_MAX;
   bool sealed_ = false;
@@ -297,6 +320,8 @@ NB_MODULE(_native, m) {
     return names;
   });
   m.def("needs_headroom", [](const std::string& variant) { return kernels_of(variant).needs_headroom; });
+  m.def("start_profile", [] { profile.start(); });
+  m.def("stop_profile", [] { return profile.stop(); });
   m.def("packed_bytes", [](nb::handle packing) { return format_of(packing).bytes(); });
   m.def("pack", pack, "packing"_a, "weights"_a, "scales"_a.none(), "out"_a, "pool"_a);
 

@@ -100,8 +100,7 @@ def test_a_model_of_one_stack_is_described_but_does_not_translate(tmp_path, abse
     model = small(**{absent: None})
     model.save(tmp_path)
     facts = json.loads(command("info", tmp_path, "--json", torch_installed=False).stdout)
-    runs_on = ["torch"] if kind == "encoder-only" else ["engine", "torch"]
-    assert (facts["kind"], facts["runs_on"], facts["language_pairs"]) == (kind, runs_on, [])
+    assert (facts["kind"], facts["runs_on"], facts["language_pairs"]) == (kind, ["engine", "torch"], [])
     assert facts["parameters"] == sum(weight.numel() for weight in model.parameters())
     with pytest.raises(RegardError, match=f"is {kind}, and translating takes"):
         Translator(tmp_path)

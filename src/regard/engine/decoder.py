@@ -8,10 +8,10 @@ import numpy as np
 from regard.engine.encoding import Encoding
 from regard.engine.kv_cache import KVCache
 from regard.engine.model import Model
-from regard.engine.reading import RUN_TOKENS, Piece, Reading, Scoring, runs
+from regard.engine.reading import Piece, Reading, Scoring, runs
+from regard.engine.sequences import RUN_TOKENS, whole_runs
 from regard.engine.states import States
 from regard.engine.stepping import Stepping
-from regard.errors import RegardError
 from regard.protocol import NO_TOKEN, Floats, Ids, Rows, Step
 
 
@@ -34,7 +34,8 @@ class EngineDecoder:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model, self._programs = model, _Programs()
+        assert model.decoder
+        self._model, self._network, self._programs = model, model.decoder, _Programs()
         attending, forget = model.decoder.attending, self._programs.forget
         # Outside float32, keys and values are kept as bfloat16: reading them is bound by memory.
         form = (
@@ -55,18 +56,18 @@ class EngineDecoder:
         if self._source is None:
             self.read([*[()] * before, *sources])
             return
-        for run in _whole_runs(sources):
+        for run in whole_runs(sources):
             lengths = np.array([len(source) for source in run], np.int32)
             slots, programs = self._source.join(lengths), self._programs
             if not programs.encoding or programs.encoding.capacity < len(slots):
                 programs.encoding = Encoding(self._model, self._source, max(len(slots), RUN_TOKENS))
-            programs.encoding.run(run, lengths, slots)
+            programs.encoding.run(run, slots)
 
     def keep(self, rows: Rows) -> None:
         if self._source:
             self._source.keep(rows)
         self._target.keep(rows)
-        if self._model.decoder.recurrent_layers:
+        if self._network.recurrent_layers:
             self._states.keep(rows)
 
     def read(self, tokens: Sequence[Sequence[int]]) -> None:
@@ -76,13 +77,13 @@ class EngineDecoder:
     def score(self, tokens: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[Floats]:
         scoring, scores = Scoring(self._model), [np.empty(len(row), np.float32) for row in tokens]
         for pieces, states in self._read(tokens, whole=True):
-            found = self._finite(scoring.run(states, _joined(targets, pieces)))
+            found = self._model.finite(scoring.run(states, _joined(targets, pieces)))
             for piece in pieces:
                 scores[piece.row][piece.span], found = np.split(found, [len(piece)])
         return scores
 
     def rewind(self, lengths: Sequence[int]) -> bool:
-        if self._model.decoder.attending.window is not None:
+        if self._network.attending.window is not None:
             return False
         self._target.shorten(lengths)
         return True
@@ -111,7 +112,7 @@ class EngineDecoder:
         choice = self._model.program()
         choice.top_k(all_logits, best, scores, normalizers, banned=banned, renormalize=renormalize)
         choice.run(self._model.pool, rows)
-        self._finite(normalizers)
+        self._model.finite(normalizers)
 
         named_scores = None
         if named is not None:
@@ -134,24 +135,6 @@ class EngineDecoder:
             programs.reading = programs.reading or Reading(self._model, target, self._states)
             yield pieces, programs.reading.run(pieces, _joined(tokens, pieces), positions, seen, whole=whole)
 
-    def _finite(self, numbers: Floats) -> Floats:
-        if not np.isfinite(numbers).all():
-            raise RegardError(f"{self._model.name}: the model's numbers overflow, so its weights are damaged")
-        return numbers
-
 
 def _joined(rows: Sequence[Sequence[int]], pieces: list[Piece]) -> Ids:
     return np.concatenate([rows[piece.row][piece.span] for piece in pieces], dtype=np.int32)
-
-
-def _whole_runs(sources: Sequence[Sequence[int]]) -> Iterator[list[Sequence[int]]]:
-    run: list[Sequence[int]] = []
-    tokens = 0
-    for source in sources:
-        if run and tokens + len(source) > RUN_TOKENS:
-            yield run
-            run, tokens = [], 0
-        run.append(source)
-        tokens += len(source)
-    if run:
-        yield run

@@ -12,7 +12,7 @@ from regard.engine.transformer import Stack
 from regard.engine.transformer_xl import TransformerXL
 from regard.engine.weights import Weights
 from regard.errors import RegardError
-from regard.kernels import Precision, Program, ThreadPool, choose_variant
+from regard.kernels import Lanes, Precision, Program, ThreadPool, choose_variant
 from regard.protocol import Floats, Ids
 from regard.spec import (
     Checkpoint,
@@ -27,9 +27,7 @@ from regard.spec.architectures import ModelConfig
 
 def unsupported(config: ModelConfig) -> str | None:
     """What the engine lacks to run this model, if anything."""
-    if isinstance(config, LSTMConfig):
-        return f"architecture {config.architecture}"
-    return f"{config.kind} models" if config.kind == "encoder-only" else None
+    return f"architecture {config.architecture}" if isinstance(config, LSTMConfig) else None
 
 
 class Model:
@@ -52,15 +50,24 @@ class Model:
             config = replace(config, memory=memory)
         self.name, self.config, self.precision = checkpoint.name, config, precision
         self.variant = choose_variant()
-        self.pool = ThreadPool(threads)
+        self.lanes = Lanes(threads)
         weights = Weights(checkpoint, precision, self.variant, self.pool, cache=cache)
-        self.decoder = _decoder(config, weights)
+        self.decoder = None if config.kind == "encoder-only" else _decoder(config, weights)
         self.encoder: Stack | None = None
         if isinstance(config, TransformerConfig) and config.encoder:
             self.encoder = Stack("encoder", config, weights)
 
+    @property
+    def pool(self) -> ThreadPool:
+        return self.lanes.pool
+
     def program(self) -> Program:
         return Program(self.variant)
+
+    def finite(self, numbers: Floats) -> Floats:
+        if not np.isfinite(numbers).all():
+            raise RegardError(f"{self.name}: the model's numbers overflow, so its weights are damaged")
+        return numbers
 
     def logits(self, source: Sequence[int], target: Sequence[int]) -> Floats:
         """[T,V]: an encoder-decoder's logits after each token of `target`, in one pass with no cache."""

@@ -8,14 +8,10 @@ import numpy as np
 from regard.engine.kv_cache import KVCache
 from regard.engine.model import Model
 from regard.engine.network import Inputs, Past
-from regard.engine.sequences import WholeSequences
+from regard.engine.sequences import RUN_TOKENS, WholeSequences
 from regard.engine.states import States
 from regard.kernels import Matrix, aligned_empty
 from regard.protocol import Floats, Ids
-
-# The tokens of a run: enough to keep the multipliers busy, few enough for the activations to stay in the
-# processor's cache.
-RUN_TOKENS = 256
 
 
 @dataclass(frozen=True)
@@ -51,8 +47,9 @@ class Reading(Past):
     """Keys and values are stored first, and then fetched end to end with those before them."""
 
     def __init__(self, model: Model, cache: KVCache, states: States) -> None:
+        assert model.decoder
         network, attending = model.decoder, model.decoder.attending
-        self._pool, self._entries, self._states = model.pool, cache.entries, states.values
+        self._model, self._entries, self._states = model, cache.entries, states.values
         self._inputs = Inputs(attending, RUN_TOKENS)
         self._slots, self._owners = np.zeros((2, RUN_TOKENS), np.int32)
         self._spans = np.zeros((RUN_TOKENS, 4), np.int32)
@@ -89,7 +86,7 @@ class Reading(Past):
             count, keys = count + len(piece), keys + len(slots)
         self._seen[keys:] = -1
         self._inputs.fill(tokens, positions)
-        self._program.run(self._pool, count, None if whole else self._last_kept)
+        self._program.run(self._model.pool, count, None if whole else self._last_kept)
         return self._result[:count]
 
 
@@ -99,7 +96,8 @@ class Scoring:
     _ROWS = 64
 
     def __init__(self, model: Model) -> None:
-        self._pool, self._program = model.pool, model.program()
+        assert model.decoder
+        self._model, self._program = model, model.program()
         self._states = aligned_empty((self._ROWS, model.config.width), np.float32)
         self._logits = aligned_empty((self._ROWS, model.config.vocab_size), np.float32)
         self._normalizers = np.empty(self._ROWS, np.float32)
@@ -113,6 +111,6 @@ class Scoring:
             part = slice(first, first + self._ROWS)
             rows = len(targets[part])
             self._states[:rows] = states[part]
-            self._program.run(self._pool, rows)
+            self._program.run(self._model.pool, rows)
             scores[part] = self._logits[np.arange(rows), targets[part]] - self._normalizers[:rows]
         return scores

@@ -16,7 +16,7 @@ def choose_packing(
     """`headroom` says whether the kernels need it."""
     if precision != "int8":
         return Packing.fitting(precision, outputs, inputs)
-    if config.kind == "decoder-only":
+    if config.kind != "encoder-decoder":
         if name == "embedding.weight":  # which is never multiplied
             return replace(Packing.fitting(precision, outputs, inputs, longest_block=32), headroom=False)
         return Packing.spreading(outputs, inputs, headroom=headroom)

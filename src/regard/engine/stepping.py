@@ -14,8 +14,9 @@ class Stepping(Past):
     def __init__(
         self, model: Model, source: KVCache | None, target: KVCache, states: States, attention: bool
     ) -> None:
+        assert model.decoder
         network, capacity = model.decoder, len(target.lengths)
-        self._pool, self.attention = model.pool, attention
+        self._model, self.attention = model, attention
         self._entries, self._states = target.entries, states.values
         self._inputs = inputs = Inputs(network.attending, capacity)
         self._slots, self._owners = np.zeros(capacity, np.int32), np.arange(capacity, dtype=np.int32)
@@ -43,7 +44,7 @@ class Stepping(Past):
         rows = len(slots)
         self._inputs.fill(tokens, positions)
         self._slots[:rows] = slots
-        self._program.run(self._pool, rows)
+        self._program.run(self._model.pool, rows)
         return self._logits[:rows]
 
     def true_logits(self, rows: int) -> Floats:

@@ -26,7 +26,8 @@ class Stack(Network):
             rotary_frequencies=rotary_frequencies(config, size.head_width) if rotary else None,
         )
 
-    def describe(self, program: Program, inputs: Inputs, past: Past) -> Floats:
+    def describe(self, program: Program, inputs: Inputs, past: Past, layers: int | None = None) -> Floats:
+        """With `layers`, only the first so many."""
         config, size, inner = self._config, self._size, self._size.attention_width
         widths = config.width, config.width, inner + 2 * size.key_value_width, inner, size.feed_forward
         x, normed, projections, context, hidden = map(inputs.room, widths)
@@ -44,7 +45,8 @@ class Stack(Network):
         if config.embedding_norm:
             self._norm(program, "embedding_norm", x, x)
 
-        for layer in range(size.layers):
+        layers = size.layers if layers is None else layers
+        for layer in range(layers):
             block = f"layers.{layer}.self_attention"
             self._linear(program, f"{block}.query_key_value", entering(block), projections)
             if inputs.waves is not None:
@@ -64,7 +66,9 @@ class Stack(Network):
                 self._linear(program, f"{block}.up", y, hidden, gate=hidden)
             leave(block, "down", hidden)
 
-        return self._norm(program, "final_norm", x, x) if config.norm_place == "pre" else x
+        if config.norm_place == "pre" and layers == size.layers:
+            self._norm(program, "final_norm", x, x)
+        return x
 
     def describe_source(self, program: Program, layer: int, encoded: Floats, out: Floats) -> None:
         """The keys and values [rows,2·G·D] that a layer's cross-attention reads."""

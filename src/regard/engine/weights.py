@@ -20,6 +20,9 @@ from regard.spec.architectures import ModelConfig
 # Raise this whenever rounding.py or _prepare gives something else for the same checkpoint.
 _RECIPE_VERSION = 3
 
+# The kinds of model whose vocabulary projection is rewritten for a precision.
+_OWN_OUTPUT = {"int8": ("encoder-decoder", "decoder-only"), "bfloat16": ("decoder-only",), "float32": ()}
+
 # Tables, and matrices that are used only while loading, stay as they are.
 _PLAIN = re.compile(r"\.position|value_gate_map|^[uv]$")
 
@@ -43,7 +46,7 @@ class Weights:
         self._packing = partial(choose_packing, config, precision, headroom=headroom)
         self._pool = pool
         shapes = config.weight_shapes()
-        own_output = precision == "int8" or (precision == "bfloat16" and config.kind == "decoder-only")
+        own_output = config.kind in _OWN_OUTPUT[precision]
         if own_output:  # it is rewritten, so it cannot share the embedding's matrix
             shapes["output.weight"] = shapes["embedding.weight"]
         parts: dict[str, list[str]] = {}
@@ -61,7 +64,7 @@ class Weights:
 
         # One file a folder and precision: a model that is saved again replaces its old weights.
         place = xxhash.xxh3_64_hexdigest(bytes(checkpoint.folder.resolve()))
-        key = f"{checkpoint.fingerprint} {LAYOUT_VERSION} {_RECIPE_VERSION} {packings.get('output.weight')}"
+        key = f"{checkpoint.fingerprint} {LAYOUT_VERSION} {_RECIPE_VERSION} {[*packings.values()][-1]}"
         arrays = load_or_build(f"{place}-{precision}.weights", key, build) if cache else dict(build())
         self.matrices: dict[str, Matrix] = {
             name: packing.matrix(arrays.pop(name)) for name, packing in packings.items()
@@ -91,7 +94,7 @@ def _prepare(
     config = checkpoint.config
     transformer = config if isinstance(config, TransformerConfig) else None
     # Only the vocabulary projection reads the last norm's result, so scales for it cost nothing there.
-    last_norm = transformer and _last_norm(transformer)
+    last_norm = transformer and transformer.decoder and _last_norm(transformer)
     last_scale = np.full(config.width, transformer.output_scale if transformer else 1, np.float32)
     if own_output:
         output = checkpoint.read("embedding.weight" if config.tied_output else "output.weight")

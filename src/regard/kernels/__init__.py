@@ -14,6 +14,7 @@ from regard.kernels._native import (
 from regard.kernels.buffers import CACHE_LINE, aligned_empty
 from regard.kernels.cpus import MAX_THREADS, default_threads
 from regard.kernels.isa import choose_variant, instruction_set
+from regard.kernels.lanes import Lanes
 from regard.kernels.packing import LAYOUT_VERSION, PRECISIONS, Packing, Precision
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "PRECISIONS",
     "Attention",
     "BorrowedThreads",
+    "Lanes",
     "Matrix",
     "Packing",
     "Precision",

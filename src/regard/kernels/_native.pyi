@@ -24,6 +24,10 @@ def variants() -> list[str]:
 def needs_headroom(variant: str, /) -> bool:
     """Whether it lacks an instruction for int8's dot product."""
 
+def start_profile() -> None: ...
+def stop_profile() -> dict[str, tuple[int, float]]:
+    """For each kind of operation, its runs since the start, and their seconds times the threads they held."""
+
 def packed_bytes(packing: Packing, /) -> int: ...
 def pack(
     packing: Packing, weights: _Floats, scales: _Floats | None, out: NDArray[np.uint8], pool: ThreadPool

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from regard import engine
 from regard.errors import RegardError
 from regard.kernels import MAX_THREADS, PRECISIONS, Precision, default_threads
-from regard.protocol import Decoder
-from regard.spec import Checkpoint
+from regard.protocol import Decoder, Encoder
+from regard.spec import Checkpoint, TransformerConfig
 from regard.tasks.options import require_whole
 
 _PRECISIONS: dict[str, Precision] = {"auto": "int8", **{name: name for name in PRECISIONS}}
@@ -46,20 +46,39 @@ class RunOptions:
         self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None
     ) -> Callable[[], Decoder]:
         """Load the model once, and give what makes a decoder of it. `memory` replaces the config's."""
-        if self.device == "cpu":
-            if not (lacking := engine.unsupported(checkpoint.config)):
-                precision, threads = _PRECISIONS[self.precision], self.threads or default_threads()
-                model = engine.Model(checkpoint, precision, threads, cache=cache, memory=memory)
-                return partial(engine.EngineDecoder, model)
-            self._require_torch(f"{checkpoint.name}, with its {lacking},")
+        if model := self._on_engine(checkpoint, cache=cache, memory=memory):
+            return partial(engine.EngineDecoder, model)
         from regard.nn.models.decoder import load_decoders
 
         return load_decoders(
             checkpoint, self.device, self.precision == "bfloat16", self.threads, memory=memory
         )
 
+    def load_encoder(self, checkpoint: Checkpoint) -> Encoder:
+        if checkpoint.config.kind == "decoder-only" and not isinstance(checkpoint.config, TransformerConfig):
+            raise RegardError(
+                f"{checkpoint.name}: embedding takes a Transformer or a translator, "
+                f"not the architecture {checkpoint.config.architecture}"
+            )
+        if model := self._on_engine(checkpoint):
+            return engine.EngineEncoder(model)
+        from regard.nn.models.encoder import load_encoder
+
+        return load_encoder(checkpoint, self.device, self.precision == "bfloat16", self.threads)
+
     def sentences_at_once(self, beams: int) -> int:
         return max(1, min(self.batch_size or _DEFAULT_ROWS // beams, _MAX_ROWS // beams))
+
+    def _on_engine(
+        self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None
+    ) -> engine.Model | None:
+        if self.device != "cpu":
+            return None
+        if lacking := engine.unsupported(checkpoint.config):
+            self._require_torch(f"{checkpoint.name}, with its {lacking},")
+            return None
+        precision, threads = _PRECISIONS[self.precision], self.threads or default_threads()
+        return engine.Model(checkpoint, precision, threads, cache=cache, memory=memory)
 
     def _require_torch(self, subject: str) -> None:
         if self.precision == "int8":

@@ -1,0 +1,100 @@
+"""Dividing a model's threads among jobs that run side by side."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from typing import TypeVar
+
+from regard.kernels._native import ThreadPool
+
+_Result = TypeVar("_Result")
+
+
+class Lanes:
+    """A lane is a Python thread with a batch of its own, and a part of the threads.
+
+    Lanes never wait for one another, each keeps its activations in its own cache, and one's Python runs while
+    the others multiply. A lane that is left alone gets all the threads back.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self.threads, self._whole = threads, ThreadPool(threads)
+        self._own = threading.local()
+        self._busy: set[int] = set()
+
+    @property
+    def pool(self) -> ThreadPool:
+        """For the calling thread's next program."""
+        return (len(self._busy) > 1 and getattr(self._own, "pool", None)) or self._whole
+
+    @contextmanager
+    def lane(self, of: int) -> Iterator[None]:
+        """Make the calling thread one of so many lanes, for as long as it has work."""
+        share = max(1, self.threads // of)
+        if not hasattr(self._own, "pool") or self._own.pool.threads != share:
+            self._own.pool = ThreadPool(share)
+        self._busy.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._busy.discard(threading.get_ident())
+
+    def count(self, most: int) -> int:
+        """The most lanes, up to `most`, that leave no thread over."""
+        return next(count for count in range(max(1, most), 0, -1) if self.threads % count == 0)
+
+    def run(self, work: Callable[[], Iterator[_Result | None]], count: int) -> Generator[_Result, None, None]:
+        """The results of `count` calls of `work` side by side, as they come.
+
+        `work` yields None between steps that have no result. It is stopped there if the caller stops reading.
+        """
+        if count == 1:
+            yield from (result for result in work() if result is not None)
+            return
+        results: SimpleQueue[_Result | BaseException | None] = SimpleQueue()
+        stop = threading.Event()
+
+        def serve() -> None:
+            try:
+                with self.lane(count):
+                    for result in work():
+                        if result is not None:
+                            results.put(result)
+                        if stop.is_set():
+                            break
+            except BaseException as error:
+                results.put(error)
+            results.put(None)
+
+        others = [threading.Thread(target=serve, daemon=True) for _ in range(count - 1)]
+        working = 0
+
+        def taken(*, wait: bool) -> Iterator[_Result]:
+            nonlocal working
+            while working and (wait or not results.empty()):
+                result = results.get()
+                if isinstance(result, BaseException):
+                    raise result
+                if result is None:
+                    working -= 1
+                else:
+                    yield result
+
+        try:
+            # The caller is a lane too: a thread that only collected would take a core at every result.
+            with self.lane(count):
+                for thread in others:
+                    with suppress(RuntimeError):  # the system allows no more, and the rest will do the work
+                        thread.start()
+                        working += 1
+                for result in work():
+                    if result is not None:
+                        yield result
+                    yield from taken(wait=False)
+            yield from taken(wait=True)
+        finally:
+            stop.set()
+            for thread in others:
+                if thread.is_alive():
+                    thread.join()
