@@ -1,0 +1,53 @@
+"""Pages in a real browser: the Chromium on PATH, driven by Playwright."""
+
+import shutil
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import pytest
+
+
+@contextmanager
+def chromium():
+    """A browser, or a skip that says what is missing. Starting one takes a second, so share it."""
+    api = pytest.importorskip("playwright.sync_api")
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("there is no chromium on PATH")
+    with api.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+@dataclass
+class Visit:
+    page: object
+    errors: list[str] = field(default_factory=list)  # of scripts and of the console, where the CSP's go too
+    requests: list[str] = field(default_factory=list)  # every URL asked for, starting with the page's own
+
+
+@contextmanager
+def visit(browser, url, **options):
+    """Open `url` with nothing remembered. `options` are those of a Playwright context, such as `viewport`."""
+    context = browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options)
+    seen = Visit(context.new_page())
+
+    def heard(message):
+        if message.type == "error":
+            seen.errors.append(message.text)
+
+    def asked(request):
+        if not request.url.startswith(("data:", "blob:")):
+            seen.requests.append(request.url)
+
+    seen.page.on("console", heard)
+    seen.page.on("pageerror", lambda error: seen.errors.append(str(error)))
+    seen.page.on("request", asked)
+    try:
+        seen.page.goto(url)
+        yield seen
+    finally:
+        context.close()
