@@ -46,7 +46,7 @@ class RunOptions:
         self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None
     ) -> Callable[[], Decoder]:
         """Load the model once, and give what makes a decoder of it. `memory` replaces the config's."""
-        if model := self._on_engine(checkpoint, cache=cache, memory=memory):
+        if model := self.on_engine(checkpoint, cache=cache, memory=memory):
             return partial(engine.EngineDecoder, model)
         from regard.nn.models.decoder import load_decoders
 
@@ -60,7 +60,7 @@ class RunOptions:
                 f"{checkpoint.name}: embedding takes a Transformer or a translator, "
                 f"not the architecture {checkpoint.config.architecture}"
             )
-        if model := self._on_engine(checkpoint):
+        if model := self.on_engine(checkpoint):
             return engine.EngineEncoder(model)
         from regard.nn.models.encoder import load_encoder
 
@@ -69,7 +69,7 @@ class RunOptions:
     def sentences_at_once(self, beams: int) -> int:
         return max(1, min(self.batch_size or _DEFAULT_ROWS // beams, _MAX_ROWS // beams))
 
-    def _on_engine(
+    def on_engine(
         self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None
     ) -> engine.Model | None:
         if self.device != "cpu":
