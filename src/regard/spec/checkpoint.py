@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.chat import ChatTemplate, read_chat_template
+from regard.spec.embedding import EmbeddingTask, read_embedding
 from regard.spec.families import identify
 from regard.spec.generation import GenerationSettings, read_generation
 from regard.spec.hub import find_model
@@ -154,6 +155,11 @@ class Checkpoint(ABC):
         self._require_tokenizer()
         return self.required_generation()
 
+    def embedding(self) -> EmbeddingTask:
+        """How to make one vector of a text."""
+        self._require_tokenizer()
+        return read_embedding(self.folder, self.config)
+
     def required_generation(self) -> GenerationSettings:
         if self.generation is None:
             raise RegardError(
@@ -230,11 +236,11 @@ class _Published(Checkpoint):
         self._settings, self._family, self.family = settings, family, family.name
         self._tokenizer_settings = Settings.read_optional(folder / layout.TOKENIZER_CONFIG)
         self._generation_layers = self._read_generation_layers(present)
-        self.generation = self._generation()
+        self.generation = None if family.kind == "encoder-only" else self._generation()
 
     @property
     def tasks(self) -> tuple[Task, ...]:
-        if self._is_language:
+        if self.config.kind != "encoder-decoder":
             return ()  # what GPT-2 lists is for transformers' pipelines, and `generate` does not read it
         declared = self._settings.section("task_specific_params")
         others = {name: declared.section(name) for name in declared.values if not is_translation(name)}
@@ -266,7 +272,7 @@ class _Published(Checkpoint):
 
     @cached_property
     def _directions(self) -> list[Direction]:
-        if self._is_language:
+        if self.config.kind != "encoder-decoder":
             return []
         tasks = self._settings.section("task_specific_params")
         if tasks.values or self._family.standard_tasks:

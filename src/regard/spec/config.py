@@ -10,7 +10,7 @@ from regard.spec.fields import Fields, build, is_number
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 NormKind = Literal["layer", "rms"]
 NormPlace = Literal["pre", "post"]
-Positions = Literal["sinusoidal", "sinusoidal_split", "learned", "buckets", "rotary"]
+Positions = Literal["sinusoidal", "sinusoidal_split", "learned", "buckets", "learned_and_buckets", "rotary"]
 StackName = Literal["encoder", "decoder"]
 ModelKind = Literal["encoder-decoder", "encoder-only", "decoder-only"]
 Shape = tuple[int, ...]
@@ -163,6 +163,14 @@ class TransformerConfig:
             return "encoder-decoder"
         return "encoder-only" if self.encoder else "decoder-only"
 
+    @property
+    def learns_positions(self) -> bool:
+        return self.positions in ("learned", "learned_and_buckets")
+
+    @property
+    def has_buckets(self) -> bool:
+        return self.positions in ("buckets", "learned_and_buckets")
+
     def weight_shapes(self) -> dict[str, Shape]:
         """Every weight of the model by its name in regard. Matrices are (out, in)."""
         shapes: dict[str, Shape] = {"embedding.weight": (self.vocab_size, self.width)}
@@ -176,10 +184,10 @@ class TransformerConfig:
         return shapes
 
     def _stack(self, stack: StackConfig, crosses: bool) -> Iterator[tuple[str, Shape]]:
-        if self.positions == "learned":
+        if self.learns_positions:
             assert self.max_positions is not None
             yield "positions.weight", (self.max_positions, self.width)
-        if self.positions == "buckets":
+        if self.has_buckets:
             yield "position_bias.weight", (self.buckets, stack.heads)
         if self.embedding_norm:
             yield from self._norm("embedding_norm")

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from regard.errors import RegardError, SystemFailureError
 from regard.spec import layout
+from regard.spec.embedding_files import module_files, read_modules
 from regard.spec.hub_cache import HubModel
 from regard.spec.hub_client import HOW_TO_NAME, DownloadProgress, fetch_file, list_repository, requesting
 from regard.spec.reading import brief
 from regard.spec.settings import Settings
-from regard.spec.stored import optional_files, tokenizer_alternatives
+from regard.spec.stored import is_published_encoder, optional_files, tokenizer_alternatives
 
 
 def find_model(model: str | os.PathLike[str], progress: DownloadProgress | None) -> Path:
@@ -49,6 +50,7 @@ def download(model: str, directory: Path | None = None, progress: DownloadProgre
             draft = Path(scratch, "new")
             draft.mkdir()
             for name in names:
+                (draft / name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(snapshot / name, draft / name)
             _swap(draft, target, Path(scratch, "old"))
     except OSError as error:
@@ -77,18 +79,27 @@ def _fetch(model: HubModel, progress: DownloadProgress | None) -> tuple[Path, li
     # spiece.model, even beside tokenizer.json, makes for a faster tokenizer.
     extras = [name for name in (*optional_files(config), *layout.T5_PIECES) if name in sizes]
     # The weights come last, so a snapshot that has them all is whole.
-    fetch(*extras, *tokenizer, weights)
+    fetch(*extras)
+    fetch(*module_files(folder, sizes), *tokenizer, weights)
     fetch(*layout.shard_names(folder / weights))
     with requesting(model):
+        if layout.MODULES not in sizes and is_published_encoder(config):
+            model.note_absence(commit, layout.MODULES)
         model.remember(commit)
     return folder, names
 
 
 def _check_replaceable(target: Path) -> None:
     """An earlier copy of a model may go, but nothing else that somebody put there."""
-    for path in sorted(target.iterdir()) if target.exists() else ():
-        if not layout.is_model_file(path.name):
-            raise RegardError(f"{target}: cannot be replaced: it also holds {path.name}; move that away")
+    try:
+        modules = {target / module.folder for module in read_modules(target)}
+    except RegardError:
+        modules = set()
+    for entry in sorted(target.iterdir()) if target.exists() else ():
+        for path in sorted(entry.iterdir()) if entry in modules and entry.is_dir() else [entry]:
+            if not layout.is_model_file(path.name):
+                stray = path.relative_to(target)
+                raise RegardError(f"{target}: cannot be replaced: it also holds {stray}; move that away")
 
 
 def _swap(new: Path, target: Path, aside: Path) -> None:

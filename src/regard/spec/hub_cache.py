@@ -8,8 +8,9 @@ from typing import Self
 
 from regard.errors import RegardError
 from regard.spec import layout
+from regard.spec.embedding_files import module_files
 from regard.spec.settings import Settings
-from regard.spec.stored import optional_files, tokenizer_alternatives
+from regard.spec.stored import is_published_encoder, optional_files, tokenizer_alternatives
 
 _WORD = r"\w(?:[\w.-]*\w)?"
 _NAME = re.compile(rf"((?:{_WORD}/)?{_WORD})(?:@({_WORD}(?:/{_WORD})*))?", re.ASCII)
@@ -54,6 +55,14 @@ class HubModel:
             draft.write_text(commit)
             draft.replace(self._ref)
 
+    def note_absence(self, commit: str, name: str) -> None:
+        """Record that the repository has no such file, as the hub client does."""
+        self._absence(commit, name).parent.mkdir(parents=True, exist_ok=True)
+        self._absence(commit, name).touch()
+
+    def _absence(self, commit: str, name: str) -> Path:
+        return self.cache / ".no_exist" / commit / name
+
     @property
     def _ref(self) -> Path:
         return self.cache / "refs" / self.revision
@@ -61,13 +70,19 @@ class HubModel:
     def _is_complete(self, commit: str) -> bool:
         # The client gives a file its name only once it is whole, and we fetch the weights last.
         folder = self.snapshot(commit)
-        present = {path.name for path in folder.iterdir() if path.exists()}
+        paths = (*folder.iterdir(), *folder.glob("*/*"))
+        present = {path.relative_to(folder).as_posix() for path in paths if path.exists()}
         try:
             config = Settings.read(folder / layout.CONFIG)
             layout.choose_tokenizer(folder, present, tokenizer_alternatives(config))
             needed = set(layout.shard_names(folder / layout.choose_weights(folder, present)))
             # Other programs fetch in any order, but may leave a list of the repository's files.
             listing = Settings.read_optional(self.cache / "trees" / f"{commit}.json").section("files")
+            needed.update(module_files(folder, present))
+            # transformers leaves out how an encoder's vectors are pooled, and a guess would give other ones.
+            known = listing.values or self._absence(commit, layout.MODULES).exists()
+            if not known and is_published_encoder(config):
+                needed.add(layout.MODULES)
         except RegardError:
             return False
         return needed | {name for name in optional_files(config) if name in listing} <= present

@@ -15,7 +15,11 @@ ADDED_TOKENS = "added_tokens.json"
 OPTIONAL = (GENERATION_CONFIG, TOKENIZER_CONFIG, ADDED_TOKENS)
 CHAT_TEMPLATE = "chat_template.jinja"
 SPECIAL_TOKENS = "special_tokens_map.json"
-LANGUAGE_EXTRAS = (CHAT_TEMPLATE, SPECIAL_TOKENS)  # optional too, and read only for a decoder-only model
+LANGUAGE_EXTRAS = (CHAT_TEMPLATE, SPECIAL_TOKENS)  # optional too, and not read for an encoder-decoder
+MODULES = "modules.json"
+ENCODER_CONFIG = "sentence_bert_config.json"
+EMBEDDING_CONFIG = "config_sentence_transformers.json"
+EMBEDDING_EXTRAS = (ENCODER_CONFIG, EMBEDDING_CONFIG, MODULES)  # sentence-transformers' own
 SAFETENSORS = "model.safetensors"
 
 # Each list of alternatives is in order of preference.
@@ -27,12 +31,13 @@ WEIGHTS = (
 )
 TOKENIZER_JSON = ("tokenizer.json",)
 T5_PIECES = ("spiece.model",)
+WORD_PIECES = ("vocab.txt",)
 BYTE_PAIRS = ("vocab.json", "merges.txt")
 MARIAN_PIECES = ("vocab.json", "source.spm", "target.spm")
 # What a tokenizer reads beside its own set of files, if it is there. spiece.model makes T5's faster.
 TOKENIZER_EXTRAS = (TOKENIZER_CONFIG, ADDED_TOKENS, *T5_PIECES)
 TOKENIZER_FILES = frozenset(
-    (*TOKENIZER_JSON, *BYTE_PAIRS, *MARIAN_PIECES, *TOKENIZER_EXTRAS, *LANGUAGE_EXTRAS)
+    (*TOKENIZER_JSON, *WORD_PIECES, *BYTE_PAIRS, *MARIAN_PIECES, *TOKENIZER_EXTRAS, *LANGUAGE_EXTRAS)
 )
 
 FileSet = tuple[str, ...]
@@ -46,7 +51,7 @@ def list_files(folder: Path) -> set[str]:
 
 
 def is_model_file(name: str) -> bool:
-    known = (CONFIG, GENERATION_CONFIG, *WEIGHTS, *TOKENIZER_FILES)
+    known = (CONFIG, GENERATION_CONFIG, *WEIGHTS, *TOKENIZER_FILES, *EMBEDDING_EXTRAS)
     return name in known or re.fullmatch(r".+-\d+-of-\d+\.(safetensors|bin)", name) is not None
 
 

@@ -42,15 +42,18 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    if not isinstance(content := read_any_json(path), dict):
+        raise RegardError(f"{path}: expected a JSON object")
+    return content
+
+
+def read_any_json(path: Path) -> object:
     try:
-        content = json.loads(read_bytes(path))  # given bytes, json detects a BOM and UTF-16 itself
+        return json.loads(read_bytes(path))  # given bytes, json detects a BOM and UTF-16 itself
     except json.JSONDecodeError as error:
         raise RegardError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
     except (ValueError, RecursionError) as error:
         raise RegardError(f"{path}: not valid JSON") from error
-    if not isinstance(content, dict):
-        raise RegardError(f"{path}: expected a JSON object")
-    return content
 
 
 def damaged(path: Path, cause: object) -> RegardError:

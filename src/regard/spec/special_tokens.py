@@ -1,4 +1,4 @@
-"""The names that a language model's files give its special tokens, such as `eos_token`."""
+"""The names that a model's files give its special tokens, such as `eos_token`."""
 
 from pathlib import Path
 
@@ -7,7 +7,12 @@ from regard.spec.settings import Settings
 
 _NAMES = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
 # What transformers' classes assume.
+_BERT = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
+_MPNET = {"cls_token": "<s>", "sep_token": "</s>", "pad_token": "<pad>", "mask_token": "<mask>"}
 _DEFAULTS = {
+    "BertTokenizer": _BERT,
+    "DistilBertTokenizer": _BERT,
+    "MPNetTokenizer": _BERT | _MPNET,
     "GPT2Tokenizer": dict.fromkeys(("bos_token", "eos_token", "unk_token"), "<|endoftext|>"),
     "LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
 }

@@ -108,8 +108,14 @@ def tokenizer_alternatives(settings: Settings) -> tuple[layout.FileSet, ...]:
 
 def optional_files(settings: Settings) -> layout.FileSet:
     """What the model reads if it is there."""
-    is_language = not is_stored(settings) and identify(settings)[0].kind == "decoder-only"
-    return (*layout.OPTIONAL, *(layout.LANGUAGE_EXTRAS if is_language else ()))
+    if is_stored(settings):
+        return layout.OPTIONAL
+    extras = {"decoder-only": layout.LANGUAGE_EXTRAS, "encoder-only": (layout.SPECIAL_TOKENS,)}
+    return (*layout.OPTIONAL, *extras.get(identify(settings)[0].kind, ()), *layout.EMBEDDING_EXTRAS)
+
+
+def is_published_encoder(settings: Settings) -> bool:
+    return not is_stored(settings) and identify(settings)[0].kind == "encoder-only"
 
 
 def _read(kind: type[T], key: str, values: object, **parts: Callable[[str, object], Any]) -> T:

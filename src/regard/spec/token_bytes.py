@@ -11,7 +11,7 @@ _PRINTABLE = frozenset((*range(33, 127), *range(161, 173), *range(174, 256)))
 BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(256 + index): byte for index, byte in enumerate(sorted(set(range(256)) - _PRINTABLE))
 }
-_FALLBACK = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+FALLBACK = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 
 class Spelling:
@@ -22,7 +22,7 @@ class Spelling:
             raise no_exact_bytes("it has no decoder")
         self._replacements: list[tuple[str, str]] = []
         kinds: set[str] = set()
-        for step in _steps_of(decoder):
+        for step in steps_of(decoder):
             match step:
                 case {"type": "Replace", "pattern": {"String": old}, "content": new}:
                     self._replacements.append((old, new))
@@ -38,7 +38,7 @@ class Spelling:
 
     def bytes_of(self, token: str, *, added: bool) -> bytes:
         """An `added` token is found in the text before that is turned into bytes."""
-        if self._byte_fallback and (byte := _FALLBACK.fullmatch(token)):
+        if self._byte_fallback and (byte := FALLBACK.fullmatch(token)):
             return bytes.fromhex(byte[1])
         for old, new in self._replacements:
             token = token.replace(old, new)
@@ -48,14 +48,14 @@ class Spelling:
 
 
 def is_byte_level(decoder: dict[str, Any] | None) -> bool:
-    return decoder is not None and any(step["type"] == "ByteLevel" for step in _steps_of(decoder))
+    return decoder is not None and any(step["type"] == "ByteLevel" for step in steps_of(decoder))
 
 
-def _steps_of(decoder: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def steps_of(decoder: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if decoder["type"] != "Sequence":
         yield decoder
     for step in decoder.get("decoders", ()):
-        yield from _steps_of(step)
+        yield from steps_of(step)
 
 
 def no_exact_bytes(cause: str) -> RegardError:

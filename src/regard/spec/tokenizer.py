@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from regard.errors import RegardError
 from regard.spec import layout
@@ -13,10 +13,20 @@ from regard.spec.settings import Settings
 _JOINED = (".", "?", "!", ",", "' ", "n't", "'m", "'s", "'ve", "'re")
 
 Spans = list[tuple[int, int]]
+Frame = tuple[tuple[int, ...], tuple[int, ...]]
 
 
-class Tokenizer(Protocol):
-    """Safe to share between threads and across a fork."""
+class Pieces(NamedTuple):
+    """A text's tokens, without special ones."""
+
+    ids: list[int]
+    spans: Spans  # the characters of each, perhaps with the space before it; empty unless asked for
+
+
+class _Coder(Protocol):
+    @property
+    def frame(self) -> Frame:
+        """The special tokens that `encode` puts before a text, and those that it puts after."""
 
     @property
     def unknown_id(self) -> int | None:
@@ -47,9 +57,20 @@ class Tokenizer(Protocol):
         """The stretches of `text` that the vocabulary cannot express."""
 
 
-class ControlTokenizer(Tokenizer, Protocol):
-    """What a chat template needs, since it writes special tokens between texts."""
+class Tokenizer(_Coder, Protocol):
+    """Safe to share between threads and across a fork."""
 
+    def pieces(self, texts: Sequence[str], offsets: bool = False) -> list[Pieces]:
+        """The tokens of each text. With `offsets`, also where in the text each comes from."""
+
+    def label(self, token: int) -> str:
+        """A token as a person reads it. One that follows a space begins with one; one that goes on does not.
+
+        A byte that is part of a character is like <0xE2>, and an id that the tokenizer lacks like <32100>.
+        """
+
+
+class _Controls(Protocol):
     @property
     def controls(self) -> Collection[str]:
         """How the special tokens are spelt."""
@@ -58,7 +79,13 @@ class ControlTokenizer(Tokenizer, Protocol):
         """The ids of texts[0], controls[0], texts[1] and so on, as of one text."""
 
 
-class _Backend(ControlTokenizer, Protocol):
+class ControlTokenizer(Tokenizer, _Controls, Protocol):
+    """What a chat template needs, since it writes special tokens between texts."""
+
+
+class _Backend(_Coder, _Controls, Protocol):
+    def label(self, token: int) -> str | None: ...
+
     @property
     def largest_id(self) -> int:
         """The largest id that `encode` can give."""
@@ -74,7 +101,7 @@ class _CheckedTokenizer:
     def __init__(self, backend: _Backend, *, join_punctuation: bool) -> None:
         self._backend = backend
         self._joined = _JOINED if join_punctuation else ()
-        self.unknown_id, self.controls = backend.unknown_id, backend.controls
+        self.unknown_id, self.controls, self.frame = backend.unknown_id, backend.controls, backend.frame
 
     def encode(self, text: str) -> list[int]:
         return self._backend.encode(_valid(text))
@@ -90,6 +117,15 @@ class _CheckedTokenizer:
 
     def encode_between(self, texts: Sequence[str], controls: Sequence[str]) -> list[int]:
         return self._backend.encode_between([_valid(text) for text in texts], controls)
+
+    def pieces(self, texts: Sequence[str], offsets: bool = False) -> list[Pieces]:
+        if not offsets:
+            return [Pieces(self.encode_plain(text), []) for text in texts]
+        inside = slice(len(self.frame[0]), -len(self.frame[1]) or None)
+        return [Pieces(ids[inside], spans[inside]) for ids, spans in map(self.encode_with_spans, texts)]
+
+    def label(self, token: int) -> str:
+        return (0 <= token < 2**31 and self._backend.label(int(token))) or f"<{token}>"
 
     def token_bytes(self, token: int) -> bytes:
         return self._backend.token_bytes(token)
@@ -138,6 +174,12 @@ def _load_backend(folder: Path, files: layout.FileSet, settings: Settings, famil
         from regard.spec.tokenizer_language import load_published
 
         return load_published(folder, files, settings, class_name)
+    if files != layout.TOKENIZER_JSON:
+        _refuse_added_tokens(folder, settings)
+    if family and family.kind == "encoder-only" and files != layout.BYTE_PAIRS:
+        from regard.spec import tokenizer_encoder
+
+        return tokenizer_encoder.load_published(folder, files, settings, class_name)
     if files == layout.TOKENIZER_JSON:
         is_t5 = class_name.startswith("T5Tokenizer")
         if is_t5 and (twin := folder / layout.T5_PIECES[0]).exists():
@@ -149,7 +191,6 @@ def _load_backend(folder: Path, files: layout.FileSet, settings: Settings, famil
         from regard.spec.tokenizer_json import from_file
 
         return from_file(path, is_t5=is_t5)
-    _refuse_added_tokens(folder, settings)
     if files == layout.BYTE_PAIRS:
         from regard.spec.tokenizer_json import from_byte_pairs
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from tokenizers import decoders, models, pre_tokenizers, processors
 from regard.spec import layout
 from regard.spec.reading import damaged, read_bytes
 from regard.spec.token_bytes import BYTE_OF, Spelling, is_byte_level
+from regard.spec.token_labels import labelling, readable
 from regard.spec.tokenizer import Spans
 from regard.spec.vocabulary import read_vocabulary
 
@@ -46,6 +47,9 @@ class JsonTokenizer:
         tokenizer.add_tokens([tokenizers.AddedToken(self._gap, normalized=False)])
         self._gap_id = tokenizer.token_to_id(self._gap)
         self._bytes: dict[int | None, bytes] = dict.fromkeys((*specials.values(), self._gap_id), b"")
+        framed = self.encode(self._gap)
+        place = framed.index(self._gap_id)
+        self.frame = tuple(framed[:place]), tuple(framed[place + 1 :])
 
     def encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text).ids)
@@ -81,6 +85,15 @@ class JsonTokenizer:
             known = self._bytes[token] = spelling.bytes_of(piece, added=token in self._added)
         return known
 
+    def label(self, token: int) -> str | None:
+        if token == self._gap_id or (piece := self._tokenizer.id_to_token(token)) is None:
+            return None
+        return readable(piece) if token in self._added else self._labelling(piece)
+
+    @cached_property
+    def _labelling(self) -> Callable[[str], str]:
+        return labelling(decoder_of(self._tokenizer))
+
     @cached_property
     def _spelling(self) -> Spelling:
         return Spelling(decoder_of(self._tokenizer))
@@ -107,15 +120,20 @@ class JsonTokenizer:
 
 def from_file(path: Path, *, is_t5: bool) -> JsonTokenizer:
     tokenizer = read_file(path)
-    if is_t5 and isinstance(tokenizer.model, models.Unigram):
-        # transformers cuts at white space whatever the file says, and Flan-T5's file does not.
-        steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    if is_t5:
+        cut_at_spaces(tokenizer)
     return JsonTokenizer(tokenizer)
 
 
+def cut_at_spaces(tokenizer: tokenizers.Tokenizer) -> None:
+    """transformers does so for T5 and XLM-R whatever the file says, and Flan-T5's file does not."""
+    if isinstance(tokenizer.model, models.Unigram):
+        steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+
+
 def from_byte_pairs(folder: Path, add_prefix_space: bool) -> JsonTokenizer:
-    """As BART reads them."""
+    """As BART and RoBERTa read them."""
     tokenizer = read_byte_pairs(folder, needs=("<s>", "</s>"))
     ids = {token: number for token in _BART_SPECIALS if (number := tokenizer.token_to_id(token)) is not None}
     tokenizer.add_special_tokens(list(ids))

@@ -9,7 +9,8 @@ from sentencepiece import SentencePieceProcessor
 from regard.spec import layout
 from regard.spec.reading import damaged, read_bytes, read_json
 from regard.spec.token_bytes import no_exact_bytes
-from regard.spec.tokenizer import Spans
+from regard.spec.token_labels import readable
+from regard.spec.tokenizer import Frame, Spans
 from regard.spec.vocabulary import language_tokens, read_vocabulary
 
 _SPACE = "▁"
@@ -21,6 +22,11 @@ class _Pieces(ABC):
 
     keeps_spaces = False
     controls = ()
+    _end: int
+
+    @property
+    def frame(self) -> Frame:
+        return (), (self._end,)
 
     @abstractmethod
     def encode(self, text: str) -> list[int]: ...
@@ -38,7 +44,7 @@ class _Pieces(ABC):
 class T5Pieces(_Pieces):
     def __init__(self, path: Path) -> None:
         self._model = _load(path)
-        self._end: int = self._model.eos_id()
+        self._end = self._model.eos_id()
         if self._end < 0:
             raise damaged(path, "the token </s> is missing")
         self.unknown_id: int = self._model.unk_id()
@@ -63,6 +69,9 @@ class T5Pieces(_Pieces):
         pieces = zip(self._model.encode(text), self._model.encode(text, out_type=str), strict=True)
         return [piece for token, piece in pieces if token == self.unknown_id]
 
+    def label(self, token: int) -> str | None:
+        return _label(self._model.id_to_piece(token)) if token <= self.largest_id else None
+
     def has_vocabulary_of(self, tokenizer_json: Path) -> bool:
         """False if words were added to tokenizer.json, or it was trained anew."""
         described = read_json(tokenizer_json)
@@ -84,8 +93,10 @@ class MarianPieces(_Pieces):
         self._source, self._target = _load(source), _load(target)
         self._ids = read_vocabulary(vocabulary, needs=("</s>", "<unk>"))
         self.largest_id = max(self._ids.values())
-        self._end, self.unknown_id = self._ids.pop("</s>"), self._ids.pop("<unk>")
-        self._ids.pop("<pad>", None)
+        self._end, self.unknown_id = self._ids["</s>"], self._ids["<unk>"]
+        self._specials = {
+            self._ids.pop(name): name for name in ("</s>", "<unk>", "<pad>") if name in self._ids
+        }
         self._pieces = {number: piece for piece, number in self._ids.items()}
         self._language_tokens = frozenset(language_tokens(self._ids))
 
@@ -110,6 +121,9 @@ class MarianPieces(_Pieces):
     def unknown_text(self, text: str) -> list[str]:
         return [piece.replace(_SPACE, " ").strip() for piece in self._cut(text) if piece not in self._ids]
 
+    def label(self, token: int) -> str | None:
+        return _label(self._pieces[token]) if token in self._pieces else self._specials.get(token)
+
     def _cut(self, text: str) -> list[str]:
         tag = self._language_tag(text)
         return [*([tag] if tag else []), *self._source.encode(text[len(tag) :], out_type=str)]
@@ -117,6 +131,10 @@ class MarianPieces(_Pieces):
     def _language_tag(self, text: str) -> str:
         head, closing, _ = text.partition("<<")
         return head + closing if head + closing in self._language_tokens else ""
+
+
+def _label(piece: str) -> str:
+    return readable(piece.replace(_SPACE, " "))
 
 
 def _spans(model: SentencePieceProcessor, text: str) -> Spans:

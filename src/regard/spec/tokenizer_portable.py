@@ -9,7 +9,7 @@ from typing import Any
 from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.families import FAMILIES
-from regard.spec.tokenizer import ControlTokenizer, Spans, Tokenizer, load_tokenizer
+from regard.spec.tokenizer import ControlTokenizer, Frame, Pieces, Spans, Tokenizer, load_tokenizer
 
 # How a tokenizer's files are read: as a published family reads them, or tokenizer.json just as it is.
 PLAIN = "plain"
@@ -55,18 +55,26 @@ class PortableTokenizer:
     def unknown_id(self) -> int | None:
         return self._tokenizer().unknown_id
 
+    @property
+    def frame(self) -> Frame:
+        return self._tokenizer().frame
+
     def encode(self, text: str) -> list[int]:
         return self._tokenizer().encode(_string(text))
 
     def encode_plain(self, text: str) -> list[int]:
         return self._tokenizer().encode_plain(_string(text))
 
+    def pieces(self, texts: Sequence[str], offsets: bool = False) -> list[Pieces]:
+        if isinstance(texts, str):
+            raise RegardError("texts must be a list of strings, not one string")
+        return self._tokenizer().pieces([_string(text) for text in texts], offsets)
+
+    def label(self, token: int) -> str:
+        return self._tokenizer().label(_one_id(token))
+
     def token_bytes(self, token: int) -> bytes:
-        try:
-            number = operator.index(token)
-        except TypeError:
-            raise RegardError(f"token must be one token id, not {type(token).__name__}") from None
-        return self._tokenizer().token_bytes(number)
+        return self._tokenizer().token_bytes(_one_id(token))
 
     def encode_target(self, text: str) -> list[int]:
         return self._tokenizer().encode_target(text)
@@ -100,6 +108,13 @@ class PortableTokenizer:
                 self.write(Path(folder))
                 self._loaded = load_kind(Path(folder), self.kind, self.files, None)
         return self._loaded
+
+
+def _one_id(token: int) -> int:
+    try:
+        return operator.index(token)
+    except TypeError:
+        raise RegardError(f"token must be one token id, not {type(token).__name__}") from None
 
 
 def _string(text: object) -> str:

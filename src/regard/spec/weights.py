@@ -1,6 +1,6 @@
 """A checkpoint's tensors, matched to the weights that its config calls for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,17 +29,14 @@ class Weights:
         self._names = self._stored_names()
         for name, stored_names in self._names.items():
             for stored_name in stored_names:
-                self._check(stored_name, self._stored_shape(name))
+                _check(path, self._stored, stored_name, self._stored_shape(name))
         self._check_nothing_is_left()
 
     def read(self, name: str) -> NDArray[np.float32]:
         if not self._names[name]:
             return np.zeros(self._shapes[name], np.float32)
         first, *copies = self._names[name]
-        tensor = self._stored[first]
-        values = tensor.read()
-        if not np.isfinite([values.min(), values.max()]).all():
-            raise damaged(tensor.path, f"{first} holds values that are not finite")
+        tensor, values = self._stored[first], _finite(self._stored, first)
         for copy in copies:
             if self._stored[copy] != tensor and not np.array_equal(self._stored[copy].read(), values):
                 raise RegardError(f"{self._path}: {copy} differs from {first}; they must be one matrix")
@@ -57,18 +54,6 @@ class Weights:
 
     def _is_spare(self, stored_name: str) -> bool:
         return False
-
-    def _check(self, name: str, shape: Shape) -> None:
-        tensor = self._stored.get(name)
-        if tensor is None:
-            raise _mismatch(self._path, f"the tensor {name} is missing")
-        if tensor.dtype not in FLOAT_TYPES:
-            raise RegardError(
-                f"{tensor.path}: {name} is stored as {brief(tensor.dtype)}; "
-                f"the supported types are {', '.join(FLOAT_TYPES)}"
-            )
-        if tensor.shape != shape:
-            raise _mismatch(tensor.path, f"{name} has the shape {brief(tensor.shape)}, not {shape}")
 
     def _check_nothing_is_left(self) -> None:
         unplaced = set(self._stored).difference(*self._names.values())
@@ -90,9 +75,17 @@ class PublishedWeights(Weights):
         self._family = family
         self._unbiased = [f".{block}." for block in unbiased]
         super().__init__(path, config, family.prefix)
+        if family.token_types:
+            stored = self._stored.get(family.token_types)
+            types = max(stored.shape[0], 1) if stored and stored.shape else 1
+            _check(path, self._stored, family.token_types, (types, config.width))
 
     def read(self, name: str) -> NDArray[np.float32]:
         values = super().read(name)
+        if self._family.token_types and name.endswith(".positions.weight"):
+            values += _finite(self._stored, self._family.token_types)[
+                0
+            ]  # a single text is all of the first type
         return self._family.weight_from(name, values) if self._names[name] else values
 
     def _corrected(self, config: ModelConfig) -> ModelConfig:
@@ -123,7 +116,36 @@ class PublishedWeights(Weights):
         return self._family.tensor_shape(name, self._shapes[name])
 
     def _is_spare(self, stored_name: str) -> bool:
-        return stored_name == self._family.output or self._family.is_unused(stored_name)
+        family = self._family
+        return stored_name in (family.output, family.token_types) or family.is_unused(stored_name)
+
+
+def read_tensors(path: Path, shapes: Mapping[str, Shape]) -> dict[str, NDArray[np.float32]]:
+    """Some tensors of a small file, checked as a model's are."""
+    stored = _index([path], "", safetensors="safetensors" in path.name)
+    for name, shape in shapes.items():
+        _check(path, stored, name, shape)
+    return {name: _finite(stored, name) for name in shapes}
+
+
+def _check(path: Path, stored: Mapping[str, StoredTensor], name: str, shape: Shape) -> None:
+    tensor = stored.get(name)
+    if tensor is None:
+        raise _mismatch(path, f"the tensor {name} is missing")
+    if tensor.dtype not in FLOAT_TYPES:
+        raise RegardError(
+            f"{tensor.path}: {name} is stored as {brief(tensor.dtype)}; "
+            f"the supported types are {', '.join(FLOAT_TYPES)}"
+        )
+    if tensor.shape != shape:
+        raise _mismatch(tensor.path, f"{name} has the shape {brief(tensor.shape)}, not {shape}")
+
+
+def _finite(stored: Mapping[str, StoredTensor], name: str) -> NDArray[np.float32]:
+    values = stored[name].read()
+    if not np.isfinite([values.min(), values.max()]).all():
+        raise damaged(stored[name].path, f"{name} holds values that are not finite")
+    return values
 
 
 def _index(files: list[Path], prefix: str, *, safetensors: bool) -> dict[str, StoredTensor]:
@@ -136,6 +158,8 @@ def _index(files: list[Path], prefix: str, *, safetensors: bool) -> dict[str, St
     for path in files:
         for stored_name, tensor in index_file(path).items():
             name = stored_name.removeprefix("model.").removeprefix(prefix)
+            # The first BERT checkpoints keep TensorFlow's names.
+            name = name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
             if name in tensors:
                 raise damaged(path, f"{name} is stored twice")
             tensors[name] = tensor

@@ -77,12 +77,12 @@ class Stack(torch.nn.Module):
         )
         self.positions: torch.nn.Module | None = None
         self.position_bias: BucketPositions | None = None
-        if config.positions == "learned":
+        if config.learns_positions:
             assert config.max_positions is not None
             self.positions = LearnedPositions(config.max_positions, config.width)
         elif config.positions in ("sinusoidal", "sinusoidal_split"):
             self.positions = SinusoidalPositions(config.width, interleaved=config.positions == "sinusoidal")
-        elif config.positions == "buckets":
+        if config.has_buckets:
             self.position_bias = BucketPositions(
                 size.heads, config.buckets, config.max_distance, causal=self.causal
             )

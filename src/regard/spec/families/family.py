@@ -26,6 +26,10 @@ SHARED_EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.em
 _LAYER_NUMBER = re.compile(r"\d+")
 
 
+def _unpublished(_: TransformerConfig) -> dict[str, Any]:
+    raise NotImplementedError
+
+
 @dataclass(frozen=True, kw_only=True)
 class Family:
     name: str
@@ -33,7 +37,7 @@ class Family:
     architectures: tuple[str, ...]
     translate_config: Callable[[Settings], TransformerConfig]
     # The reverse, as near as the family can get. Export reads the result back to see if that is exact.
-    publish_config: Callable[[TransformerConfig], dict[str, Any]]
+    publish_config: Callable[[TransformerConfig], dict[str, Any]] = _unpublished
 
     # Our name of a module -> the checkpoint's, less the prefix. A layer's number is "{}".
     modules: Callable[[TransformerConfig], Mapping[str, str]]
@@ -42,6 +46,8 @@ class Family:
     output: str = "lm_head.weight"
     output_bias: str = "final_logits_bias"
     unused: tuple[str, ...] = ()  # tensors that some checkpoints store and no forward pass reads
+    heads: tuple[str, ...] = ()  # how the names begin of the layers that serve one task, and are not run
+    token_types: str | None = None  # a table whose first row is added at every position
     position_offset: int = 0  # the row of a learned table that holds position 0
     transposed: bool = False  # whether the layers' matrices are (in, out)
     fused: tuple[str, ...] = ()  # the projections that share a tensor, in their order there
@@ -59,6 +65,8 @@ class Family:
         return f"{self.modules(config)[module].format(*_LAYER_NUMBER.findall(name))}.{parameter}"
 
     def is_unused(self, tensor_name: str) -> bool:
+        if tensor_name.startswith(self.heads):
+            return True
         return tensor_name in self.unused or _LAYER_NUMBER.sub("{}", tensor_name) in self.unused
 
     def tensor_shape(self, name: str, shape: Shape) -> Shape:

@@ -1,0 +1,122 @@
+"""How a model's vectors for tokens become one vector for a text."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, get_args
+
+from regard.errors import RegardError
+from regard.spec import layout
+from regard.spec.architectures import ModelConfig
+from regard.spec.embedding_dense import Dense, read_dense, require_pooled
+from regard.spec.embedding_files import Module, read_modules
+from regard.spec.fields import Fields
+from regard.spec.reading import brief
+from regard.spec.settings import Settings
+
+DEFAULT_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+Pooling = Literal["mean", "first", "last", "max"]
+
+_POOLINGS: dict[str, Pooling] = {"mean": "mean", "cls": "first", "lasttoken": "last", "max": "max"}
+_OLD_FLAG = "pooling_mode_"
+_OLD_NAMES = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
+_ORDER = re.compile(r"Transformer Pooling( Dense)*( Normalize)?")
+# For a model that does not say: T5's where positions have no end, and no more than attention handles quickly.
+_USUAL_TOKENS, _MOST_TOKENS = 512, 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingTask:
+    """The tokens' vectors are pooled, go through `dense`, and then are normalised."""
+
+    pooling: Pooling = "mean"
+    normalize: bool = False
+    max_tokens: int  # that the model reads at once, counting the special tokens
+    lowercase: bool = False  # whether a text is lowered before the tokenizer sees it
+    prompts: Mapping[str, str] = field(default_factory=dict)  # by name; each goes before a text
+    default_prompt: str = ""  # the text of the one that is used when none is named
+    dense: tuple[Dense, ...] = ()
+
+    def __post_init__(self) -> None:
+        check = Fields(self)
+        check.choice("pooling", get_args(Pooling))
+        check.flags("normalize", "lowercase")
+        check.whole("max_tokens", most=2**31 - 1)
+        check.typed("default_prompt", str, "a string")
+        prompts = self.prompts
+        if not isinstance(prompts, Mapping) or not all(isinstance(text, str) for text in prompts.values()):
+            raise check.invalid("prompts", "a text for each name")
+
+
+def default_embedding(config: ModelConfig) -> EmbeddingTask:
+    return EmbeddingTask(max_tokens=min(config.max_positions or _USUAL_TOKENS, _MOST_TOKENS))
+
+
+def read_embedding(folder: Path, config: ModelConfig) -> EmbeddingTask:
+    """As sentence-transformers reads its files. What would give other vectors than there is refused."""
+    if not (modules := read_modules(folder)):
+        return default_embedding(config)
+    _check_order(folder / layout.MODULES, modules)
+    general = Settings.read_optional(folder / layout.EMBEDDING_CONFIG)
+    general.require(model_type="SentenceTransformer", truncate_dim=None)
+    encoder = Settings.read_optional(folder / layout.ENCODER_CONFIG)
+    encoder.require(transformer_task="feature-extraction", processing_kwargs={})
+    dense: list[Dense] = []
+    for kind, place in modules[2:]:
+        if kind == "Dense":
+            dense.append(read_dense(folder / place, len(dense[-1].bias) if dense else config.width))
+        elif place:
+            require_pooled(Settings.read_optional(folder / place / layout.CONFIG))
+    listed = general.section("prompts")
+    prompts = {name: listed.text(name, "") for name in listed.values}
+    has_default = "default_prompt_name" in general
+    return EmbeddingTask(
+        pooling=_pooling(Settings.read(folder / modules[1].folder / layout.CONFIG)),
+        normalize=modules[-1].kind == "Normalize",
+        max_tokens=_max_tokens(folder, encoder, config),
+        lowercase=encoder.flag("do_lower_case", False),
+        prompts=prompts,
+        default_prompt=general.choice("default_prompt_name", prompts) if has_default else "",
+        dense=tuple(dense),
+    )
+
+
+def _check_order(path: Path, modules: list[Module]) -> None:
+    kinds = [module.kind for module in modules]
+    if not _ORDER.fullmatch(" ".join(kinds)):
+        raise RegardError(
+            f"{path}: the modules {brief(', '.join(kinds))} are not supported; "
+            "expected Transformer and Pooling, then any Dense, then perhaps Normalize"
+        )
+    if modules[0].folder:
+        raise RegardError(
+            f"{path}: the Transformer lies in {modules[0].folder}; expected it beside this file"
+        )
+
+
+def _pooling(settings: Settings) -> Pooling:
+    settings.require(include_prompt=True)
+    modes = settings.get("pooling_mode")
+    if modes is None:
+        flags = (key for key in settings.values if key.startswith(_OLD_FLAG) and settings.flag(key, False))
+        modes = [_OLD_NAMES.get(name, name) for name in (key.removeprefix(_OLD_FLAG) for key in flags)]
+    if isinstance(modes, list) and len(modes) < 2:
+        modes = modes[0] if modes else "mean"
+    if not isinstance(modes, str) or modes not in _POOLINGS:
+        raise RegardError(
+            f"{settings.path}: the pooling {brief(modes, 60)} is not supported; "
+            f"expected one of {', '.join(_POOLINGS)}"
+        )
+    return _POOLINGS[modes]
+
+
+def _max_tokens(folder: Path, encoder: Settings, config: ModelConfig) -> int:
+    """Newer versions of the library leave it to the tokenizer, for which 1e30 means that there is none."""
+    positions = config.max_positions or _USUAL_TOKENS
+    if "max_seq_length" in encoder:
+        stated = encoder.integer("max_seq_length", least=3, most=2**31 - 1)
+        return min(stated, config.max_positions or stated)
+    tokenizing = Settings.read_optional(folder / layout.TOKENIZER_CONFIG)
+    return int(min(tokenizing.number("model_max_length", positions, least=3, most=1e40), positions))
