@@ -1,0 +1,183 @@
+"""word2vec and GloVe files: telling their kind from their content, and keeping their tables for next time."""
+
+import codecs
+import gzip
+import os
+import re
+import stat
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from regard.engine.weight_cache import load_or_build
+from regard.errors import RegardError
+from regard.files import open_input, reporting
+from regard.spec import DownloadProgress
+from regard.tasks.embedding.static import entries
+from regard.tasks.embedding.static.models import WordVectors
+from regard.tasks.embedding.static.splitting import Splitter
+from regard.tasks.embedding.static.vocabulary import Arrays, Vocabulary, VocabularyBuilder
+from regard.text.encodings import encoding_of_head
+
+_READER_VERSION = 1  # raise this whenever the same file gives other arrays
+_CACHED_FROM = 4 * 2**20  # bytes; a smaller file is read in a moment
+_CHUNK = 2**20
+_SAMPLE = 20  # lines that tell a file's kind and width
+
+_HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t\r]*(?:\n|\Z)")
+_NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\ufffd]")
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
+_RELATIVES = {
+    b"\xba\x16\x4f\x2f": "this is a whole fastText model; name the .vec file that comes with it",
+    **dict.fromkeys(
+        (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+        "this is a pickle, which could run any code; if it is gensim's, use save_word2vec_format",
+    ),
+    **dict.fromkeys(
+        (b"PK\x03\x04", b"BZh9", b"\xfd7zXZ"), "only gzip is read packed; unpack the archive first"
+    ),
+}
+
+
+def open_vector_file(path: Path, name: str, progress: DownloadProgress | None) -> WordVectors:
+    with reporting("read", name):
+        status = path.stat()
+    if stat.S_ISREG(status.st_mode) and status.st_size >= _CACHED_FROM:
+        arrays = _cached(path, status, name, progress)
+    else:
+        arrays = _read(path, name, progress)
+    return WordVectors(name, "word vectors", Vocabulary(arrays), Splitter(), arrays["vectors"])
+
+
+def _cached(path: Path, status: os.stat_result, name: str, progress: DownloadProgress | None) -> Arrays:
+    faults: list[RegardError] = []
+
+    def build() -> Iterator[tuple[str, NDArray[Any]]]:
+        if faults:  # the cache tries again after any error, and reading gigabytes twice would take minutes
+            raise faults[0]
+        try:
+            arrays = _read(path, name, progress)
+        except RegardError as error:
+            faults.append(error)
+            raise
+        yield from arrays.items()
+
+    place = xxhash.xxh3_64_hexdigest(bytes(path.resolve()))
+    key = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {_READER_VERSION}"
+    return load_or_build(f"{place}.words", key, build)
+
+
+def _read(path: Path, name: str, progress: DownloadProgress | None) -> Arrays:
+    # The table grows with what is read, so no header decides what is allocated. Growing moves no large block.
+    table, words = bytearray(), VocabularyBuilder()
+    with open_input(path) as file:
+        count, width, blocks = _recognized(_chunks(file, name, progress), name)
+        for spellings, vectors in blocks:
+            words.add(_in_utf8(spellings, name, len(table) // (4 * width)))
+            table += vectors.tobytes()
+    found = len(table) // (4 * width)
+    if count not in (None, found):
+        remedy = "download or copy the file again, or " if count > found else ""
+        raise RegardError(
+            f"{name}:1: the header announces {count:,} words, but the file ends after entry {found:,}; "
+            f"{remedy}correct the header"
+        )
+    if not found:
+        raise RegardError(f"{name}: the file holds no words")
+    return {"vectors": np.frombuffer(table, "<f4").reshape(found, width), **words.arrays()}
+
+
+def _chunks(file: BinaryIO, name: str, progress: DownloadProgress | None) -> Iterator[bytes]:
+    size = os.fstat(file.fileno()).st_size
+    with reporting("read", name):
+        is_packed = file.peek(2).startswith(b"\x1f\x8b")  # type: ignore[attr-defined]
+    stream = gzip.GzipFile(fileobj=file) if is_packed else file
+    while True:
+        with reporting("read", name):
+            try:
+                chunk = stream.read(_CHUNK)
+            except (EOFError, zlib.error, gzip.BadGzipFile):
+                raise RegardError(
+                    f"{name}: the gzip archive is damaged or cut short; download or copy it again"
+                ) from None
+        if not chunk:
+            return
+        if progress and file.seekable():
+            progress(name, file.tell(), size)
+        yield chunk
+
+
+def _recognized(chunks: Iterator[bytes], name: str) -> tuple[int | None, int, Iterator[entries.Block]]:
+    """The number of words if a header gives it, the width, and the entries."""
+    chunks = _as_eight_bit(chunks, name)
+    head = next(chunks, b"")
+    header = _HEADER.match(head)
+    body = head[header.end() :] if header else head
+    lines = [fields for line in body.lstrip().split(b"\n", _SAMPLE)[:_SAMPLE] if (fields := line.split())]
+    widths = Counter(filter(None, map(entries.trailing_numbers, lines)))
+    is_text = 2 * widths.total() > len(lines)
+    chunks = chain([body], chunks)
+    if header:
+        count, width, first_line = int(header[1]), int(header[2]), header[0].count(b"\n") + 1
+    elif is_text:
+        count, width, first_line = None, widths.most_common(1)[0][0], 1
+    else:
+        raise RegardError(
+            f"{name}:1: this is no word2vec or GloVe file, whose lines are like `bank 0.25 -0.5`; "
+            "for any other model, name its folder"
+        )
+    if not 1 <= width <= entries.MAX_WIDTH:
+        raise RegardError(f"{name}:1: vectors may have 1 to {entries.MAX_WIDTH:,} numbers, not {width:,}")
+    if is_text or not _NOT_TEXT.search(body[:4096].decode(errors="replace")):
+        return count, width, entries.text_entries(chunks, name, width, first_line)
+    return count, width, entries.binary_entries(chunks, name, width)
+
+
+def _as_eight_bit(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
+    """Undo what an editor may have done to a text file: a byte order mark, UTF-16, CR for line ends."""
+    head = next(chunks, b"")
+    for signature, cause in _RELATIVES.items():
+        if head.startswith(signature):
+            raise RegardError(f"{name}: {cause}")
+    encoding = encoding_of_head(head[:256].partition(b"\n")[0], name)
+    chunks = chain([head.removeprefix(encoding.bom) if encoding else head], chunks)
+    if encoding and encoding.codec != "utf-8":
+        chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding.codec))
+    try:
+        yield from chunks if b"\n" in head else (chunk.replace(b"\r", b"\n") for chunk in chunks)
+    except UnicodeDecodeError as error:
+        raise RegardError(
+            f"{name}: this {error.encoding.upper()} text is damaged or cut short; save it again, as UTF-8"
+        ) from None
+
+
+def _in_utf8(words: list[bytes], name: str, before: int) -> list[bytes]:
+    """Published files hold a few broken words: the original program cuts long ones inside a character."""
+    if _is_utf8(b" ".join(words)):
+        return words
+    broken = [row for row, word in enumerate(words) if not _is_utf8(word)]
+    foreign = [row for row in broken if _OTHER_SCRIPT.search(words[row])]
+    if len(foreign) > max(1, len(words) // 5):
+        raise RegardError(
+            f"{name}: entry {before + foreign[0] + 1:,}: the words are neither UTF-8 nor Windows-1252; "
+            "convert a text file with `iconv -f ITS_ENCODING -t UTF-8`"
+        )
+    for row in broken:
+        is_western = words[row].decode(errors="ignore").isascii()
+        words[row] = words[row].decode("cp1252" if is_western else "utf-8", "replace").encode()
+    return words
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
