@@ -140,6 +140,38 @@ def summary(data: tuple[str, ...], assignments: tuple[str, ...], **options: Any)
         train_summary([*data], **shared, **options)
 
 
+@train.command(cls=_WithFileLists)
+@click.option("--text", metavar="FILE...", multiple=True, required=True, help="Each line is a document.")
+@click.option("--out", metavar="DIR", required=True, help="The model's folder.")
+@click.option(
+    "--method",
+    metavar="NAME",
+    default="word2vec",
+    help="word2vec, tfidf, bow or onehot.  [default: word2vec]",
+)
+@click.option("--export", metavar="FILE", help="Also write a word2vec file: text, or binary if it is .bin.")
+@click.option("--seed", metavar="N", type=int, help="Repeat a result exactly, on one thread.")
+@click.option("--overwrite", is_flag=True, help="Replace the model in DIR.")
+@click.option("--config", metavar="TOML", help="A file of settings.")
+@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Such as model.width=300.")
+@click.option("--threads", metavar="N", type=int, help="[default: the cores allowed, or 1 with a seed]")
+def words(text: tuple[str, ...], assignments: tuple[str, ...], **options: Any) -> None:
+    """Train word vectors, or count words, on plain text.
+
+    \b
+    Example:
+      regard train words --text novels.txt --out words --set train.epochs=10
+      regard embed lines.txt -m words -o lines.npy
+    """
+    from regard.cli.console import show
+    from regard.cli.training_display import TrainingDisplay
+    from regard.train.configuration import parse_assignment
+    from regard.train.words.recipe import train_words
+
+    paths, settings = _JOINER.join(text).split(_JOINER), dict(map(parse_assignment, assignments))
+    show(str(train_words(paths, settings=settings, progress=TrainingDisplay(), **options)))
+
+
 @contextmanager
 def _training(assignments: tuple[str, ...], shorter_rows: str) -> Iterator[dict[str, Any]]:
     """Give the arguments that every recipe takes. `shorter_rows` is the recipe's way to save memory."""

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from regard.train.settings import TrainSettings
     from regard.train.summary.recipe import train_summary
     from regard.train.translation.recipe import train_translation
+    from regard.train.words.recipe import train_words
 
 __all__ = [
     "Corpus",
@@ -23,6 +24,7 @@ __all__ = [
     "train_language",
     "train_summary",
     "train_translation",
+    "train_words",
 ]
 
 # Imported on first use, since reading data and settings needs no torch.
@@ -36,6 +38,7 @@ _HOMES = {
     "train_language": "language.recipe",
     "train_summary": "summary.recipe",
     "train_translation": "translation.recipe",
+    "train_words": "words.recipe",
 }
 
 if not TYPE_CHECKING:  # a type checker would accept any name at all
@@ -43,7 +46,7 @@ if not TYPE_CHECKING:  # a type checker would accept any name at all
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'regard.train' has no attribute {name!r}")
-        if find_spec("torch") is None:
+        if name != "train_words" and find_spec("torch") is None:
             message = "regard.train needs PyTorch: install regard with its `train` extra"
             raise ModuleNotFoundError(message, name="torch")
         return getattr(import_module(f"regard.train.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Static representations from plain text. Nothing here needs torch."""

@@ -1,0 +1,90 @@
+"""Word2Vec with negative sampling (Mikolov et al. 2013), trained by gensim."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from regard.errors import RegardError
+from regard.protocol import Floats
+from regard.tasks.embedding.static.entries import LARGEST
+from regard.train.words.settings import LONGEST_SENTENCE, WordSettings
+
+_SECONDS_BETWEEN_NOTES = 2
+
+
+def require_gensim() -> None:
+    if find_spec("gensim") is None:
+        raise RegardError(
+            "word2vec needs gensim; install regard with its `words` extra, or use --method tfidf"
+        )
+
+
+def write_sentences(documents: Iterable[Iterator[list[str]]], path: Path) -> Counter[str]:
+    """Split the text once, into the file that gensim's threads read without Python. Gives the counts."""
+    occurrences: Counter[str] = Counter()
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for parts in documents:
+            for words in parts:
+                occurrences.update(words)
+                for start in range(0, len(words), LONGEST_SENTENCE):
+                    file.write(" ".join(words[start : start + LONGEST_SENTENCE]) + "\n")
+    return occurrences
+
+
+def learn_vectors(
+    sentences: Path,
+    length: int,
+    counts: dict[str, int],
+    settings: WordSettings,
+    threads: int,
+    note: Callable[[str], None],
+) -> Floats:
+    """[V,E], in the order of `counts`. `length` is the number of words in the file, rare ones too."""
+    model = import_module("gensim.models").Word2Vec(  # it has no types
+        sg=int(settings.model.objective == "skip-gram"),
+        vector_size=settings.model.width,
+        window=settings.model.window,
+        negative=settings.train.negatives,
+        sample=settings.train.subsample,
+        alpha=settings.train.learning_rate,
+        seed=settings.train.seed,
+        min_count=1,
+        sorted_vocab=0,
+        workers=threads,
+    )
+    model.build_vocab_from_freq(counts)
+    epochs = settings.train.epochs
+    model.train(
+        corpus_file=str(sentences), total_words=length, epochs=epochs, callbacks=[_Notes(epochs, note)]
+    )
+    vectors: Floats = model.wv.vectors
+    if not (np.abs([vectors.min(), vectors.max()]) <= LARGEST).all():
+        raise RegardError("training diverged, so nothing was saved; lower train.learning_rate")
+    return vectors
+
+
+class _Notes:
+    """A callback for gensim."""
+
+    def __init__(self, epochs: int, note: Callable[[str], None]) -> None:
+        self._epochs, self._note = epochs, note
+        self._done = 0
+        self._started = self._said = time.monotonic()
+
+    def on_epoch_end(self, _: Any) -> None:
+        self._done += 1
+        now = time.monotonic()
+        if now - self._said >= _SECONDS_BETWEEN_NOTES and self._done < self._epochs:
+            left = (now - self._started) * (self._epochs / self._done - 1)
+            self._note(f"epoch {self._done:,} of {self._epochs:,}, {left:,.0f} s left")
+            self._said = now
+
+    def on_train_begin(self, _: Any) -> None: ...
+
+    on_epoch_begin = on_train_end = on_train_begin
