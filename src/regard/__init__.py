@@ -6,19 +6,33 @@ from typing import TYPE_CHECKING
 from regard.errors import RegardError
 
 if TYPE_CHECKING:
+    from regard.tasks.embedder import Embedder
     from regard.tasks.generation.conversation import Conversation
     from regard.tasks.generation.writing import Stream
     from regard.tasks.generator import Generator
-    from regard.tasks.results import Alternative, Generation, Perplexity, Summary, TokenScore, Translation
+    from regard.tasks.results import (
+        Alternative,
+        Comparison,
+        Generation,
+        Neighbor,
+        Perplexity,
+        Summary,
+        TokenScore,
+        Translation,
+        WordVectors,
+    )
     from regard.tasks.summarizer import Summarizer
     from regard.tasks.translator import Translator
 
 __version__ = "0.1.0"
 __all__ = [
     "Alternative",
+    "Comparison",
     "Conversation",
+    "Embedder",
     "Generation",
     "Generator",
+    "Neighbor",
     "Perplexity",
     "RegardError",
     "Stream",
@@ -27,6 +41,7 @@ __all__ = [
     "TokenScore",
     "Translation",
     "Translator",
+    "WordVectors",
     "__version__",
 ]
 
@@ -35,7 +50,9 @@ _HOMES = {
     **dict.fromkeys(
         ["Alternative", "Generation", "Perplexity", "Summary", "TokenScore", "Translation"], "tasks.results"
     ),
+    **dict.fromkeys(["Comparison", "Neighbor", "WordVectors"], "tasks.results"),
     "Conversation": "tasks.generation.conversation",
+    "Embedder": "tasks.embedder",
     "Generator": "tasks.generator",
     "Stream": "tasks.generation.writing",
     "Summarizer": "tasks.summarizer",

@@ -1,9 +1,12 @@
 """What the tasks give back."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from regard.text.content import Content
+
+if TYPE_CHECKING:
+    from regard.protocol import Floats
 
 FinishReason = Literal["end_token", "stop_string", "max_tokens", "context_full", "all_banned", "abandoned"]
 
@@ -62,4 +65,30 @@ class Perplexity:
     bits_per_byte: float
     tokens: int
     bytes: int  # of the text in UTF-8, with LF line ends
+    warnings: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class WordVectors:
+    words: list[str]
+    spans: list[tuple[int, int]]  # text[start:end] is the word
+    vectors: "Floats"  # [words,E]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Neighbor:
+    text: str
+    similarity: float  # the cosine
+    index: int | None  # among the lines, from 0; None for a word of the vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One word in N sentences."""
+
+    spans: list[tuple[int, int]]  # where it stands in each
+    stages: list[str]  # "static", and for a contextual model "layer 0", "layer 1" and so on
+    vectors: "Floats"  # [stages,N,E]
+    similarities: "Floats"  # [stages,N,N], the cosines
     warnings: list[str]

@@ -41,4 +41,4 @@ class Representation(Protocol):
         """A row for each span of each text, text after text."""
 
     def nearest_words(self, query: Floats, count: int) -> list[tuple[str, float]]:
-        """The words of the model's vocabulary whose static vectors have the highest cosine with `query` [E]."""
+        """The words of the vocabulary whose static vectors have the highest cosine with `query` [E]."""

@@ -1,0 +1,81 @@
+"""regard neighbors"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from regard.cli import flags
+from regard.cli.console import Bars, show, show_json
+from regard.cli.embedding import Warnings, embedding_model, literal
+
+if TYPE_CHECKING:
+    from regard.tasks.results import Neighbor
+
+
+@click.command()
+@click.argument("text")
+@click.option("--among", metavar="FILE", help="Search its lines; - is standard input.")
+@embedding_model
+@click.option("-n", "--count", metavar="N", default=10, help="How many to show.  [default: 10]")
+@click.option("--prefix", metavar="TEXT", help="What the model expects before each line.")
+@click.option("--query-prefix", metavar="TEXT", help="What it expects before TEXT.  [default: the prefix]")
+@flags.running("Windows")
+@flags.as_json
+@flags.strict
+def neighbors(
+    text: str,
+    among: str | None,
+    model: str | None,
+    count: int,
+    prefix: str | None,
+    query_prefix: str | None,
+    as_json: bool,
+    strict: bool,
+    **running: Any,
+) -> None:
+    """Find the nearest words or lines, by cosine.
+
+    TEXT is a word, to be looked for in the model's vocabulary, or with --among any text.
+
+    \b
+    Examples:
+      regard neighbors river
+      regard neighbors "How do I get my money back?" --among questions.txt -n 3
+    """
+    from regard.tasks.embedding.lines import file_lines
+    from regard.tasks.embedding.model import EmbeddingModel, needs_corpus
+    from regard.tasks.embedding.neighbors import Query
+    from regard.tasks.loading import RunOptions
+
+    options, query = RunOptions(**running), Query(text, count, prefix, query_prefix)
+    with closing(Bars()) as bars:
+        warn = Warnings(bars)
+        if among is None:
+            if needs_corpus(model):
+                raise click.UsageError(f"{model} takes its vocabulary from a file; name one with --among.")
+            nearest = query.nearest_words(EmbeddingModel(model, options, bars), warn)
+        else:
+            with file_lines(None if among == "-" else among, bars) as lines:
+                loaded = EmbeddingModel(model, options, bars, lines.kept() if needs_corpus(model) else None)
+                nearest = query.nearest_lines(loaded, lines, warn)
+    if as_json:
+        show_json({"neighbors": [_record(neighbor) for neighbor in nearest]})
+    elif nearest:
+        show(_listing(nearest))
+    warn.finish(strict)
+
+
+def _record(neighbor: "Neighbor") -> dict[str, object]:
+    line = {} if neighbor.index is None else {"line": neighbor.index + 1}
+    return {"text": neighbor.text, "similarity": neighbor.similarity, **line}
+
+
+def _listing(nearest: Sequence["Neighbor"]) -> str:
+    numbers = ["" if neighbor.index is None else f"{neighbor.index + 1}: " for neighbor in nearest]
+    width = max(map(len, numbers))
+    return "\n".join(
+        f"{neighbor.similarity:6.3f}  {number:>{width}}{literal(neighbor.text)}"
+        for neighbor, number in zip(nearest, numbers, strict=True)
+    )
