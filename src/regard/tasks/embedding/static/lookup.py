@@ -26,7 +26,7 @@ class Found:
             said.append(f"no vector for {_listed(self.unknown or [text])}, so the result is all zeros")
         elif self.unknown:
             share = f"{len(self.unknown):,} of {len(self.unknown) + len(self.rows):,} words"
-            said.append(f"no vector for {_listed(self.unknown)}, so {share} are left out")
+            said.append(f"no vector for {_listed(self.unknown)}, which leaves out {share}")
         if self.repeated:
             said.append(f"the model lists {_listed(self.repeated)} more than once; the first vector is used")
         return said

@@ -35,6 +35,7 @@ _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t\r]*(?:\n|\Z)")
 _NOT_TEXT = re.compile("[\0-\x08\x0e-\x1f\ufffd]")
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")
 _RELATIVES = {
+    b"version https://git-lfs": "this is a Git LFS pointer, not the file; run `git lfs pull`",
     b"\xba\x16\x4f\x2f": "this is a whole fastText model; name the .vec file that comes with it",
     **dict.fromkeys(
         (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
