@@ -37,6 +37,16 @@ def their_forward(model, source, target, **options):
     return model(input_ids=torch.tensor([source]), decoder_input_ids=torch.tensor([target]), **options)
 
 
+@torch.no_grad()
+def their_states(model, sequences):
+    """[layers + 1, tokens, E]: the first stack's hidden states, of one sequence after another."""
+    stack = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+    each = [
+        stack(torch.tensor([sequence]), output_hidden_states=True).hidden_states for sequence in sequences
+    ]
+    return torch.cat([torch.cat(states) for states in each], 1).numpy()
+
+
 def their_search(model, sources, beams, max_tokens, batch_size=10, **options):
     """Each source's best tokens, without the start and end tokens."""
     order = sorted(range(len(sources)), key=lambda index: len(sources[index]))

@@ -15,6 +15,7 @@ import transformers
 
 FAMILIES = ("t5", "flan", "bart", "marian")  # the encoder-decoders
 LANGUAGE_FAMILIES = ("gpt2", "llama")
+ENCODER_FAMILIES = ("bert", "distilbert", "roberta", "xlm-roberta", "mpnet")
 
 CHAT_TEMPLATE = (
     "{{ bos_token }}{% for message in messages %}"
@@ -194,7 +195,79 @@ def _llama(folder, overrides):
     return transformers.LlamaForCausalLM(transformers.LlamaConfig(**settings | overrides))
 
 
-_BUILDERS = {"t5": _t5, "flan": _flan, "bart": _bart, "marian": _marian, "gpt2": _gpt2, "llama": _llama}
+_BERT_SIZES = {
+    "hidden_size": 48,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "intermediate_size": 72,
+    "max_position_embeddings": 300,
+}
+_BERT_SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+
+
+def _word_pieces(folder, kind, specials):
+    """Short words whole and all others in letters. The library's trainer gives other ids each time."""
+    text = " ".join(CORPUS).lower()
+    letters = sorted(set(text) - {" "})
+    words = sorted({word for word in text.split() if word.isalpha() and 1 < len(word) < 7})
+    tokens = [*specials, *letters, *(f"##{letter}" for letter in letters), "##ing", *words]
+    (folder / "vocab.txt").write_text("".join(f"{token}\n" for token in tokens), "utf-8")
+    kind.from_pretrained(folder).save_pretrained(folder)
+    return {"vocab_size": len(tokens)}
+
+
+def _bert(folder, overrides):
+    """With a prefix before its names, a pooler and both heads."""
+    vocabulary = _word_pieces(folder, transformers.BertTokenizer, _BERT_SPECIALS)
+    return transformers.BertForPreTraining(transformers.BertConfig(**_BERT_SIZES | vocabulary | overrides))
+
+
+def _distilbert(folder, overrides):
+    vocabulary = _word_pieces(folder, transformers.DistilBertTokenizer, _BERT_SPECIALS)
+    sizes = {"dim": 48, "n_layers": 2, "n_heads": 3, "hidden_dim": 72, "max_position_embeddings": 300}
+    return transformers.DistilBertForMaskedLM(transformers.DistilBertConfig(**sizes | vocabulary | overrides))
+
+
+def _roberta(folder, overrides):
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    _trained(tokenizers.ByteLevelBPETokenizer(), 391, specials).save_model(str(folder))
+    tokenizer = transformers.RobertaTokenizer.from_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    settings = {"vocab_size": len(tokenizer), "type_vocab_size": 1, "layer_norm_eps": 1e-5}
+    return transformers.RobertaForMaskedLM(transformers.RobertaConfig(**_BERT_SIZES | settings | overrides))
+
+
+def _xlm_roberta(folder, overrides):
+    """With no prefix before its names."""
+    cutter = sentencepiece.SentencePieceProcessor(model_proto=train_pieces())
+    pieces = [(cutter.id_to_piece(number), cutter.get_score(number)) for number in range(3, len(cutter))]
+    specials = [(token, 0.0) for token in ("<s>", "<pad>", "</s>", "<unk>")]
+    tokenizer = transformers.XLMRobertaTokenizer(vocab=[*specials, *pieces, ("<mask>", 0.0)])
+    tokenizer.save_pretrained(folder)
+    config = transformers.XLMRobertaConfig(**_BERT_SIZES | {"vocab_size": len(tokenizer)} | overrides)
+    return transformers.XLMRobertaModel(config)
+
+
+def _mpnet(folder, overrides):
+    vocabulary = _word_pieces(
+        folder, transformers.MPNetTokenizer, ["<s>", "<pad>", "</s>", "[UNK]", "<mask>"]
+    )
+    return transformers.MPNetModel(transformers.MPNetConfig(**_BERT_SIZES | vocabulary | overrides))
+
+
+_BUILDERS = {
+    "t5": _t5,
+    "flan": _flan,
+    "bart": _bart,
+    "marian": _marian,
+    "gpt2": _gpt2,
+    "llama": _llama,
+    "bert": _bert,
+    "distilbert": _distilbert,
+    "roberta": _roberta,
+    "xlm-roberta": _xlm_roberta,
+    "mpnet": _mpnet,
+}
 
 
 def _randomise(model, family, generator):
@@ -204,14 +277,14 @@ def _randomise(model, family, generator):
         if family == "marian" and "embed_positions" in name:
             continue
         noise = torch.randn(weight.shape, generator=generator)
-        if ("norm" in name or ".ln_" in name) and name.endswith("weight"):
+        if ("norm" in name.lower() or ".ln_" in name) and name.endswith("weight"):
             # Signs keep a tied output from always repeating the token that it was given.
             weight.copy_((1 + 0.2 * noise) * torch.randn(weight.shape, generator=generator).sign())
         elif weight.ndim == 1:
             weight.copy_(0.05 * noise)
         elif "relative_attention_bias" in name:
             weight.copy_(noise)
-        elif any(part in name for part in ("shared", "embed_", "lm_head", "wte", "wpe")):
+        elif any(part in name for part in ("shared", "embed", "lm_head", "wte", "wpe")):
             weight.copy_(noise * (1.0 if is_t5 and "lm_head" not in name else 0.3))
         else:
             if family == "gpt2":
@@ -222,7 +295,8 @@ def _randomise(model, family, generator):
         model.final_logits_bias.copy_(0.3 * torch.randn(model.final_logits_bias.shape, generator=generator))
     if family == "marian":
         model.get_input_embeddings().weight[model.config.pad_token_id] = 0
-    _teach_to_end(model, generator)
+    if family not in ENCODER_FAMILIES:
+        _teach_to_end(model, generator)
 
 
 def _gain(name):

@@ -30,7 +30,8 @@ class MockHub(ThreadingHTTPServer):
 
     def publish(self, folder, ref="main"):
         commit = f"{len(self.commits):040x}"
-        self.commits[commit] = {path.name: path.read_bytes() for path in folder.iterdir()}
+        paths = filter(Path.is_file, folder.rglob("*"))
+        self.commits[commit] = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
         self.refs[ref] = commit
         return commit
 
@@ -47,7 +48,7 @@ class Handler(BaseHTTPRequestHandler):
         elif hub.file_status:
             self.answer(hub.file_status)
         elif path.startswith(f"/{NAME}/resolve/"):
-            commit, name = path.split("/")[-2:]
+            commit, name = path.split("/", 5)[-2:]
             content = hub.commits[commit][name]
             if self.command == "GET":
                 hub.fetched.append(name)
@@ -132,6 +133,42 @@ def test_a_chat_model_is_fetched_with_its_template(hub, copy_of, tmp_path):
         copy = download(NAME, tmp_path / "models")
     assert {path.name for path in copy.iterdir()} == {path.name for path in folder.iterdir()}
     assert open_checkpoint(copy).chat_template is not None
+
+
+def test_an_embedding_model_is_fetched_with_its_modules_and_without_other_copies(
+    hub, embedding_folder, tmp_path
+):
+    for name in ("onnx/model.onnx", "onnx/config.json", "openvino/openvino_model.bin"):
+        (embedding_folder / name).parent.mkdir(exist_ok=True)
+        (embedding_folder / name).write_text("unused")
+    hub.publish(embedding_folder)
+    for _ in range(2):  # the second replaces the first
+        copy = download(NAME, tmp_path / "models")
+    modules = {"1_Pooling/config.json", "2_Dense/config.json", "2_Dense/model.safetensors"}
+    assert {name for name in hub.fetched if "/" in name} == modules
+    hub.requests = 0
+    for place in (copy, NAME):
+        task = open_checkpoint(place).embedding()
+        assert (task.pooling, task.normalize, task.max_tokens, len(task.dense)) == ("first", True, 40, 1)
+    assert hub.requests == 0
+    (copy / "1_Pooling" / "notes.txt").write_text("mine")
+    with pytest.raises(RegardError, match=r"also holds 1_Pooling.notes\.txt"):
+        download(NAME, tmp_path / "models")
+
+
+@pytest.mark.parametrize("name", ["modules.json", "1_Pooling/config.json", "2_Dense/model.safetensors"])
+def test_the_pooling_that_another_program_left_out_is_fetched(hub, embedding_folder, name):
+    hub.publish(embedding_folder)
+    (download(NAME) / name).unlink()
+    assert open_checkpoint(NAME).embedding().pooling == "first"
+
+
+def test_an_encoder_that_has_no_modules_is_not_asked_about_again(hub, tiny):
+    hub.publish(tiny("bert")[0])
+    download(NAME)
+    hub.requests = 0
+    assert open_checkpoint(NAME).embedding().pooling == "mean"
+    assert hub.requests == 0
 
 
 def test_a_stored_model_is_fetched_like_any_other(hub):

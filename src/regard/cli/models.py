@@ -63,9 +63,9 @@ def info(model: str | None, as_json: bool) -> None:
 def _outline(facts: Mapping[str, object], indent: str) -> Iterator[str]:
     for name, value in facts.items():
         label = f"{indent}{name.replace('_', ' ')}:"
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:
             yield label
             yield from _outline(value, indent + "  ")
         else:
             text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
-            yield f"{label:<23} {'none' if text in (None, '') else text}"
+            yield f"{label:<23} {'none' if text in (None, '', {}) else text}"

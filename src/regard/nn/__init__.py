@@ -26,6 +26,7 @@ from regard.nn.recording import AttentionLayer, record_attention, without_heads
 from regard.nn.relative import RelativeAttention
 from regard.nn.single_head import SingleHeadAttention
 from regard.spec import (
+    EmbeddingTask,
     GenerationSettings,
     LSTMConfig,
     LSTMLanguageConfig,
@@ -41,6 +42,7 @@ __all__ = [
     "AttentionDecoderCell",
     "AttentionLayer",
     "BucketPositions",
+    "EmbeddingTask",
     "FeedForward",
     "GenerationSettings",
     "KVCache",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.chat import ChatTemplate, read_chat_template
-from regard.spec.embedding import EmbeddingTask, read_embedding
+from regard.spec.embedding import EmbeddingTask, default_embedding, read_embedding
 from regard.spec.families import identify
 from regard.spec.generation import GenerationSettings, read_generation
 from regard.spec.hub import find_model
@@ -75,6 +75,10 @@ class Checkpoint(ABC):
 
     @property
     @abstractmethod
+    def declared_embedding(self) -> EmbeddingTask | None: ...
+
+    @property
+    @abstractmethod
     def _directions(self) -> list[Direction]: ...
 
     def read(self, name: str) -> NDArray[np.float32]:
@@ -93,7 +97,7 @@ class Checkpoint(ABC):
         return read_chat_template(self.folder, lambda: self.tokenizer, default_class(self._tokenizer_kind))
 
     def portable_tokenizer(self) -> PortableTokenizer:
-        wanted = (*layout.TOKENIZER_EXTRAS, *(layout.LANGUAGE_EXTRAS if self._is_language else ()))
+        wanted = (*layout.TOKENIZER_EXTRAS, *layout.EXTRAS_OF_KIND.get(self.config.kind, ()))
         extras = [name for name in wanted if (self.folder / name).exists()]
         files = {name: read_bytes(self.folder / name) for name in (*self._tokenizer_files, *extras)}
         return PortableTokenizer(self._tokenizer_kind, files, self.tokenizer)
@@ -158,7 +162,7 @@ class Checkpoint(ABC):
     def embedding(self) -> EmbeddingTask:
         """How to make one vector of a text."""
         self._require_tokenizer()
-        return read_embedding(self.folder, self.config)
+        return self.declared_embedding or default_embedding(self.config)
 
     def required_generation(self) -> GenerationSettings:
         if self.generation is None:
@@ -212,6 +216,11 @@ class _Stored(Checkpoint):
         kind, files = (tokenizer.kind, tokenizer.files) if tokenizer else (PLAIN, ())
         super().__init__(folder, name, weights, kind, files)
         self.generation, self._tasks = description.generation, tuple(description.tasks)
+        self._embedding = description.embedding
+
+    @property
+    def declared_embedding(self) -> EmbeddingTask | None:
+        return self._embedding
 
     @property
     def tasks(self) -> tuple[Task, ...]:
@@ -237,6 +246,10 @@ class _Published(Checkpoint):
         self._tokenizer_settings = Settings.read_optional(folder / layout.TOKENIZER_CONFIG)
         self._generation_layers = self._read_generation_layers(present)
         self.generation = None if family.kind == "encoder-only" else self._generation()
+
+    @cached_property
+    def declared_embedding(self) -> EmbeddingTask | None:
+        return read_embedding(self.folder, self.config)
 
     @property
     def tasks(self) -> tuple[Task, ...]:

@@ -29,7 +29,10 @@ _USUAL_TOKENS, _MOST_TOKENS = 512, 2048
 
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingTask:
-    """The tokens' vectors are pooled, go through `dense`, and then are normalised."""
+    """The tokens' vectors are pooled, go through `dense`, and then are normalised.
+
+    Stored models hold these fields by name.
+    """
 
     pooling: Pooling = "mean"
     normalize: bool = False
@@ -48,16 +51,20 @@ class EmbeddingTask:
         prompts = self.prompts
         if not isinstance(prompts, Mapping) or not all(isinstance(text, str) for text in prompts.values()):
             raise check.invalid("prompts", "a text for each name")
+        if not isinstance(self.dense, list | tuple) or not all(isinstance(d, Dense) for d in self.dense):
+            raise check.invalid("dense", "empty, or the layers of a published model")
+        check.set("prompts", dict(prompts))
+        check.set("dense", tuple(self.dense))
 
 
 def default_embedding(config: ModelConfig) -> EmbeddingTask:
     return EmbeddingTask(max_tokens=min(config.max_positions or _USUAL_TOKENS, _MOST_TOKENS))
 
 
-def read_embedding(folder: Path, config: ModelConfig) -> EmbeddingTask:
+def read_embedding(folder: Path, config: ModelConfig) -> EmbeddingTask | None:
     """As sentence-transformers reads its files. What would give other vectors than there is refused."""
     if not (modules := read_modules(folder)):
-        return default_embedding(config)
+        return None
     _check_order(folder / layout.MODULES, modules)
     general = Settings.read_optional(folder / layout.EMBEDDING_CONFIG)
     general.require(model_type="SentenceTransformer", truncate_dim=None)

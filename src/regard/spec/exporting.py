@@ -52,6 +52,11 @@ def export_model(checkpoint: Checkpoint, place: StrPath, *, beams: int, overwrit
 def _family_of(checkpoint: Checkpoint) -> tuple[Family, TransformerConfig]:
     """The family, and the model as it describes it."""
     config, refusal = checkpoint.config, f"{checkpoint.name} cannot be exported"
+    if config.kind == "encoder-only":
+        raise RegardError(
+            f"{refusal}: it is encoder-only, and regard writes only translators, summarisers and GPTs for "
+            "transformers; `regard download --dir` copies a published model as it is"
+        )
     if config.kind == "decoder-only" and isinstance(config, TransformerConfig):
         checkpoint.language()
         # transformers gives a language model any tokenizer, so its layers alone decide.
@@ -61,12 +66,13 @@ def _family_of(checkpoint: Checkpoint) -> tuple[Family, TransformerConfig]:
     else:
         family = FAMILIES.get(checkpoint.portable_tokenizer().kind) if checkpoint.has_tokenizer else None
     if family is None or not isinstance(config, TransformerConfig) or config.kind != family.kind:
+        written = ", ".join(name for name, known in FAMILIES.items() if known.publish_config)
         raise RegardError(
             f"{refusal}: transformers has no class for it; only a GPT can be, or a model that began "
-            f"as a published one ({', '.join(FAMILIES)}), as after `regard train translation --init`"
+            f"as a published one ({written}), as after `regard train translation --init`"
         )
     try:
-        nearest = family.translate_config(Settings(Path(family.name), family.publish_config(config)))
+        nearest = family.translate_config(Settings(Path(family.name), _published(family, config)))
     except RegardError as error:
         raise RegardError(f"{refusal} as {error}") from None
     nearest = replace(nearest, **{name: getattr(config, name) for name in _LOOSE})
@@ -77,12 +83,17 @@ def _family_of(checkpoint: Checkpoint) -> tuple[Family, TransformerConfig]:
     return family, nearest
 
 
+def _published(family: Family, config: TransformerConfig) -> Json:
+    assert family.publish_config is not None
+    return family.publish_config(config)
+
+
 def _described(config: TransformerConfig) -> dict[str, Any]:
     """Its fields, in the one form that models which compute alike share."""
     values = asdict(config)
     for name, stack in config.stacks.items():
         values[name]["key_value_heads"] = stack.key_value_heads or stack.heads
-    idle = ["buckets", "max_distance"] if config.positions != "buckets" else []
+    idle = [] if config.has_buckets else ["buckets", "max_distance"]
     if config.positions != "rotary":
         idle += ["rotary_base", "rotary_scale", "rotary_context"]
     if config.positions != "rotary" or config.rotary_context is None:
@@ -107,7 +118,7 @@ def _small_files(
         **tokenizer.files,
         layout.TOKENIZER_CONFIG: _dumped(tokenizing),
         layout.GENERATION_CONFIG: _dumped({**search, "max_length": limit}),
-        layout.CONFIG: _dumped({**kind, **family.publish_config(config), **model}),
+        layout.CONFIG: _dumped({**kind, **_published(family, config), **model}),
     }
 
 
@@ -167,7 +178,7 @@ def _dumped(values: dict[str, Any]) -> bytes:
 def _write_weights(path: Path, checkpoint: Checkpoint, family: Family, config: TransformerConfig) -> None:
     shapes = config.weight_shapes()
     # Where transformers does not tie the output to the embeddings, it ties none of their copies either.
-    is_tied = config.tied_output and family.publish_config(config)["tie_word_embeddings"]
+    is_tied = config.tied_output and _published(family, config)["tie_word_embeddings"]
     embeddings = family.embeddings[:1] if is_tied else family.embeddings
     ours = {family.prefix + name: ["embedding.weight"] for name in embeddings}
     if not is_tied:

@@ -10,6 +10,7 @@ from regard.files import StrPath, replace_together, reporting
 from regard.spec import layout
 from regard.spec.architectures import ModelConfig
 from regard.spec.checkpoint import open_checkpoint
+from regard.spec.embedding import EmbeddingTask
 from regard.spec.families import identify
 from regard.spec.generation import GenerationSettings
 from regard.spec.hub_cache import cache_root
@@ -26,11 +27,14 @@ def save_model(
     tokenizer: PortableTokenizer | None,
     generation: GenerationSettings | None,
     tasks: Sequence[Task],
+    embedding: EmbeddingTask | None = None,
 ) -> None:
     """Replace the model at `place`, if there is one, and leave all other files there alone."""
     folder = folder_at(place)
     listed = StoredTokenizer(kind=tokenizer.kind, files=tuple(sorted(tokenizer.files))) if tokenizer else None
-    description = Description(model=config, tokenizer=listed, generation=generation, tasks=tasks)
+    description = Description(
+        model=config, tokenizer=listed, generation=generation, tasks=tasks, embedding=embedding
+    )
     with reporting("write", folder):
         old = files_to_replace(folder)
     with replace_together(folder, old, key=layout.CONFIG) as draft:

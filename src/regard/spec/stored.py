@@ -7,13 +7,14 @@ file without it means what it did. Anything unknown is refused, so no release ru
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Self, TypeVar
 
 from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.architectures import ARCHITECTURES, ModelConfig
 from regard.spec.config import StackConfig
+from regard.spec.embedding import EmbeddingTask
 from regard.spec.families import identify
 from regard.spec.fields import Fields, build, refuse_unknown
 from regard.spec.generation import GenerationSettings
@@ -51,6 +52,7 @@ class Description:
     tokenizer: StoredTokenizer | None = None
     generation: GenerationSettings | None = None
     tasks: Sequence[Task] = ()
+    embedding: EmbeddingTask | None = None
 
     def __post_init__(self) -> None:
         check = Fields(self)
@@ -62,6 +64,14 @@ class Description:
             if generation is not None:
                 with _within("generation"):
                     generation.require_below(self.model.vocab_size)
+        check.typed("embedding", EmbeddingTask | None, "an EmbeddingTask or None")
+        if self.embedding and self.embedding.dense:
+            raise RegardError(
+                "a stored model has no place for the dense layers that follow pooling; "
+                "set the model's `embedding_task` to None to save it without them"
+            )
+        if self.embedding and self.embedding.max_tokens > (most := self.model.max_positions or 2**31):
+            raise RegardError(f"embedding: max_tokens must be at most the model's {most} positions")
 
     @classmethod
     def read(cls, settings: Settings) -> Self:
@@ -73,7 +83,7 @@ class Description:
         architecture = settings.choice("architecture", ARCHITECTURES)
         values, tasks = settings.values, settings.items("tasks")
         with _within(str(settings.path)):
-            refuse_unknown(values, (_FORMAT_KEY, "architecture", "model", "tokenizer", "generation", "tasks"))
+            refuse_unknown(values, (_FORMAT_KEY, "architecture", *(field.name for field in fields(cls))))
             stack, generation = _optional(StackConfig), _optional(GenerationSettings)
             return cls(
                 model=_read(architecture, "model", values.get("model"), encoder=stack, decoder=stack),
@@ -83,10 +93,13 @@ class Description:
                     _read(Task, f"tasks[{index}]", task, generation=generation)
                     for index, task in enumerate(tasks)
                 ),
+                embedding=_optional(EmbeddingTask)("embedding", values.get("embedding")),
             )
 
     def to_json(self) -> bytes:
         content = {_FORMAT_KEY: FORMAT, "architecture": self.model.architecture, **asdict(self)}
+        if self.embedding is None:  # so that releases without the key open the model
+            del content["embedding"]
         return f"{json.dumps(content, indent=2)}\n".encode()
 
     @property
@@ -110,8 +123,8 @@ def optional_files(settings: Settings) -> layout.FileSet:
     """What the model reads if it is there."""
     if is_stored(settings):
         return layout.OPTIONAL
-    extras = {"decoder-only": layout.LANGUAGE_EXTRAS, "encoder-only": (layout.SPECIAL_TOKENS,)}
-    return (*layout.OPTIONAL, *extras.get(identify(settings)[0].kind, ()), *layout.EMBEDDING_EXTRAS)
+    extras = layout.EXTRAS_OF_KIND.get(identify(settings)[0].kind, ())
+    return (*layout.OPTIONAL, *extras, *layout.EMBEDDING_EXTRAS)
 
 
 def is_published_encoder(settings: Settings) -> bool:

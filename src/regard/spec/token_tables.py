@@ -10,6 +10,7 @@ from typing import Any
 import tokenizers
 from sentencepiece import SentencePieceProcessor
 
+from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.tokenizer_portable import PortableTokenizer, main_files
 
@@ -46,7 +47,9 @@ def open_table(tokenizer: PortableTokenizer) -> TokenTable:
         layout.BYTE_PAIRS: _BytePairs,
         layout.MARIAN_PIECES: _MarianPieces,
     }
-    return tables[main_files("tokenizer", tokenizer.kind, tokenizer.files)](tokenizer.files)
+    if (files := main_files("tokenizer", tokenizer.kind, tokenizer.files)) not in tables:
+        raise RegardError(f"a tokenizer that is only {files[0]} cannot grow; give the model a tokenizer.json")
+    return tables[files](tokenizer.files)
 
 
 class _Json(TokenTable):

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict
 
 from regard.engine import cache_folder, unsupported
+from regard.errors import RegardError
 from regard.kernels import choose_variant, default_threads, instruction_set, variants
 from regard.spec import Checkpoint
 
@@ -32,8 +33,22 @@ def model_facts(checkpoint: Checkpoint) -> dict[str, object]:
         "parameters": sum(map(math.prod, checkpoint.config.weight_shapes().values())),
         "language_pairs": [f"{source}-{target}" for source, target in checkpoint.language_pairs],
         **(_language_facts(checkpoint) if checkpoint.config.kind == "decoder-only" else {}),
+        **_embedding_facts(checkpoint),
         "config": asdict(checkpoint.config),
     }
+
+
+def _embedding_facts(checkpoint: Checkpoint) -> dict[str, object]:
+    """Of the models that are meant for it, though others can embed too."""
+    try:
+        if checkpoint.declared_embedding is None and checkpoint.config.kind != "encoder-only":
+            return {}
+        task = checkpoint.embedding()
+    except RegardError as error:
+        return {"embedding": {"refused": str(error)}}
+    dense = [len(layer.bias) for layer in task.dense]
+    width = dense[-1] if dense else checkpoint.config.width
+    return {"embedding": {"width": width, **vars(task), "dense": dense}}
 
 
 def _language_facts(checkpoint: Checkpoint) -> dict[str, object]:

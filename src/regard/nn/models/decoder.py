@@ -15,7 +15,7 @@ from regard.errors import RegardError
 from regard.nn.models.architectures import ARCHITECTURES, AnyModel
 from regard.nn.models.decoding import LanguageDecoding
 from regard.nn.models.failures import plain_memory_errors
-from regard.nn.models.loading import with_weights
+from regard.nn.models.loading import ready_to_run
 from regard.nn.recording import AttentionLayer, record_attention
 from regard.protocol import NO_TOKEN, Floats, Ids, Rows, Step
 from regard.spec import Checkpoint, SHARNNConfig, TransformerXLConfig
@@ -155,11 +155,7 @@ def load_decoders(
         if not isinstance(config, TransformerXLConfig | SHARNNConfig):
             raise RegardError(f"{checkpoint.name}: only Transformer-XL and SHA-RNN have a memory to size")
         config = replace(config, memory=memory)
-    if threads is not None:
-        torch.set_num_threads(threads)
-    dtype = torch.bfloat16 if bfloat16 else torch.float32
-    with plain_memory_errors():
-        model = with_weights(checkpoint, torch.device(device), dtype, config=config)
+    model = ready_to_run(checkpoint, device, bfloat16, threads, config)
     return partial(TorchDecoder, model, checkpoint.name)
 
 

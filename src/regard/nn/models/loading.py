@@ -1,6 +1,7 @@
 """From a checkpoint to a model."""
 
 import os
+import warnings
 
 import torch
 
@@ -8,7 +9,8 @@ from regard.errors import RegardError
 from regard.files import StrPath
 from regard.nn.custom import AttentionFunction
 from regard.nn.models.architectures import ARCHITECTURES, AnyModel
-from regard.spec import Checkpoint, open_checkpoint
+from regard.nn.models.failures import plain_memory_errors
+from regard.spec import Checkpoint, EmbeddingTask, open_checkpoint
 from regard.spec.architectures import ModelConfig
 
 
@@ -26,7 +28,31 @@ def load(
     loaded = with_weights(checkpoint, device, torch.float32, attention)
     loaded.tokenizer = checkpoint.portable_tokenizer() if checkpoint.has_tokenizer else None
     loaded.generation, loaded.tasks = checkpoint.generation, checkpoint.tasks
+    loaded.embedding_task = _declared_embedding(checkpoint)
     return loaded
+
+
+def _declared_embedding(checkpoint: Checkpoint) -> EmbeddingTask | None:
+    try:
+        return checkpoint.declared_embedding
+    except RegardError as error:  # the layers are of use all the same
+        warnings.warn(f"{error}; the model is loaded without its embedding_task", stacklevel=3)
+        return None
+
+
+def ready_to_run(
+    checkpoint: Checkpoint,
+    device: str,
+    bfloat16: bool,
+    threads: int | None,
+    config: ModelConfig | None = None,
+) -> AnyModel:
+    """The weights alone, as a task's options ask for them."""
+    if threads is not None:
+        torch.set_num_threads(threads)
+    dtype = torch.bfloat16 if bfloat16 else torch.float32
+    with plain_memory_errors():
+        return with_weights(checkpoint, torch.device(device), dtype, config=config)
 
 
 def with_weights(

@@ -108,6 +108,12 @@ class LSTMTranslator(Model[LSTMConfig]):
     def _embedded(self, tokens: Tensor) -> Tensor:
         return add_dropped(self.embedding(tokens), self.dropout if self.training else 0)
 
+    def _after(self, layers: int, tokens: Tensor, lengths: list[int]) -> Tensor:
+        """The encoder's states [B,S,E] after so many of its layers."""
+        x, sources = self._checked(("tokens", "lengths", "packed"), tokens, lengths, None)
+        states: Tensor = self.encoder(x, sources, layers)
+        return states.view(*tokens.shape, self.config.width)
+
     def _start(self, memory: Tensor, lengths: list[int]) -> "LSTMState":
         """Rows that have their memory, and no token yet."""
         sources = Sequences.of(memory, ("lengths", "packed"), lengths, None)
@@ -155,10 +161,12 @@ class _Encoder(torch.nn.Module):
         self.leftward = _lstms(config.encoder_layers, config.width, config.width // 2)
         self.norm = Norm(config.width)
 
-    def forward(self, x: Tensor, sources: Sequences) -> Tensor:
-        """[P,E] -> [P,E]"""
+    def forward(self, x: Tensor, sources: Sequences, layers: int | None = None) -> Tensor:
+        """[P,E] -> [P,E], after only so many `layers` if that is given."""
         to_the_right, to_the_left = sources.schedule(), sources.schedule(leftward=True)
         for index, (rightward, leftward) in enumerate(zip(self.rightward, self.leftward, strict=True)):
+            if index == layers:
+                return x
             both = torch.cat([rightward(x, to_the_right), leftward(x, to_the_left)], 1)
             # No residual around the first layer: the embeddings would drown what it knows of word order.
             x = add_dropped(both, self.dropout if self.training else 0, x if index else None)

@@ -16,7 +16,7 @@ from regard.nn.checks import require_like
 from regard.nn.models.failures import write_tensors
 from regard.nn.models.vocabulary import Embedding, Output
 from regard.nn.recording import AttentionLayer
-from regard.spec import GenerationSettings, Task, Tokenizer, TransformerConfig
+from regard.spec import EmbeddingTask, GenerationSettings, Task, Tokenizer, TransformerConfig
 from regard.spec.architectures import ModelConfig
 from regard.spec.saving import save_model
 from regard.spec.tokenizer_portable import PortableTokenizer
@@ -29,7 +29,7 @@ Config = TypeVar("Config", bound=ModelConfig, default=TransformerConfig)
 class Model(torch.nn.Module, Generic[Config]):
     """Weights named as in `config.weight_shapes()`, and what else it takes to use them on text.
 
-    `tokenizer`, `generation` and `tasks` are saved with the model, and a new one has none.
+    `tokenizer`, `generation`, `tasks` and `embedding_task` are saved with the model, and a new one has none.
     """
 
     embedding: Embedding
@@ -40,6 +40,7 @@ class Model(torch.nn.Module, Generic[Config]):
         self.config = config
         self.generation: GenerationSettings | None = None
         self.tasks: Sequence[Task] = ()
+        self.embedding_task: EmbeddingTask | None = None
         self._tokenizer: PortableTokenizer | None = None
 
     @property
@@ -62,7 +63,9 @@ class Model(torch.nn.Module, Generic[Config]):
     def save(self, folder: StrPath) -> None:
         """Store the model for `nn.load` and the engine. It replaces one that is there; other files stay."""
         write = partial(write_tensors, tensors=self._storable_weights())
-        save_model(folder, self.config, write, self._tokenizer, self.generation, self.tasks)
+        save_model(
+            folder, self.config, write, self._tokenizer, self.generation, self.tasks, self.embedding_task
+        )
         layers = (layer for layer in self.modules() if isinstance(layer, AttentionLayer))
         if any(layer.attention not in (None, core.attention) for layer in layers):
             message = (

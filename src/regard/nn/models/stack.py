@@ -97,8 +97,12 @@ class Stack(torch.nn.Module):
         packed: Tensor | None,
         cache: KVCache | None = None,
         cross: Options | None = None,
+        layers: int | None = None,
     ) -> Tensor:
-        """From scaled embeddings [B,T,E] to hidden states. The Transformer has checked the arguments."""
+        """From scaled embeddings [B,T,E] to hidden states, after only so many `layers` if that is given.
+
+        The Transformer has checked the arguments.
+        """
         count, past = x.shape[1], [] if cache is None else cache.lengths
         own: Options = {"causal": self.causal, "key_lengths": lengths, "packed": packed, "cache": cache}
         if self.positions is not None:
@@ -113,7 +117,9 @@ class Stack(torch.nn.Module):
                 count, longest_of(past) + count, positions_of(count, x.device, None, past)
             )
         x = add_dropped(self.embedding_norm(x), self.dropout if self.training else 0)
-        for layer in self.layers:
+        for index, layer in enumerate(self.layers):
+            if index == layers:
+                return x
             x = layer(x, own, cross)
         states: Tensor = self.final_norm(x)
         return states

@@ -164,6 +164,14 @@ class Transformer(Model):
         masks = {"key_lengths": memory_lengths, "packed": packed, "packed_keys": memory_packed}
         return {"memory": memory, "cache": cache, **masks}
 
+    def _after(self, layers: int, tokens: Tensor, lengths: list[int]) -> Tensor:
+        """The first stack's states [B,S,E] after so many of its layers."""
+        stack = self.encoder or self.decoder
+        assert stack is not None
+        tokens, checked, _ = self._checked(("tokens", "lengths", "packed"), tokens, lengths, None, [])
+        states: Tensor = stack(self.embedding(tokens), checked, None, layers=layers)
+        return states
+
     def _start(self, memory: Tensor, lengths: list[int]) -> KVCache:
         """A cache of rows that have their memory, and no token yet."""
         assert self.decoder is not None

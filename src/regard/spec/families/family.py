@@ -26,10 +26,6 @@ SHARED_EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.em
 _LAYER_NUMBER = re.compile(r"\d+")
 
 
-def _unpublished(_: TransformerConfig) -> dict[str, Any]:
-    raise NotImplementedError
-
-
 @dataclass(frozen=True, kw_only=True)
 class Family:
     name: str
@@ -37,7 +33,7 @@ class Family:
     architectures: tuple[str, ...]
     translate_config: Callable[[Settings], TransformerConfig]
     # The reverse, as near as the family can get. Export reads the result back to see if that is exact.
-    publish_config: Callable[[TransformerConfig], dict[str, Any]] = _unpublished
+    publish_config: Callable[[TransformerConfig], dict[str, Any]] | None = None  # None: it is not exported
 
     # Our name of a module -> the checkpoint's, less the prefix. A layer's number is "{}".
     modules: Callable[[TransformerConfig], Mapping[str, str]]
