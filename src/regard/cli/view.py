@@ -1,0 +1,94 @@
+"""regard view"""
+
+import os
+import re
+import sys
+from contextlib import closing, nullcontext
+from typing import Any
+
+import click
+
+from regard.cli import flags
+from regard.cli.console import Bars, say, show
+from regard.errors import RegardError
+from regard.files import replace_atomically
+
+_RANGE = re.compile(r"\s*([0-9]{1,4})(?:-([0-9]{1,4}))?\s*")
+
+
+def _numbers(_: click.Context, __: click.Parameter, given: str | None) -> list[int] | None:
+    if given is None:
+        return None
+    numbers: list[int] = []
+    for part in given.split(","):
+        if not (match := _RANGE.fullmatch(part)) or int(match[1]) > int(match[2] or match[1]):
+            raise click.BadParameter(f"{given!r} is no list of numbers and ranges, such as 0-3,7.")
+        numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return numbers
+
+
+@click.command()
+@click.argument("text")
+@click.option("-o", "--output", metavar="PAGE", help="An HTML file.  [default: stdout]")
+@click.option(
+    "-m",
+    "--model",
+    metavar="MODEL",
+    help="A hub name or a folder.  [default: by languages, or all-MiniLM-L6-v2]",
+)
+@flags.source
+@flags.target
+@click.option(
+    "--target-text", metavar="TEXT", help="What the decoder reads.  [default: the model's own output]"
+)
+@click.option("--prefix", metavar="TEXT", help="What the model expects before the text, such as summarize:")
+@click.option("--layers", metavar="LIST", callback=_numbers, help="Such as 0-3,7, from 0.  [default: all]")
+@click.option("--heads", metavar="LIST", callback=_numbers, help="Likewise.")
+@click.option("--precision", metavar="NAME", default="float32", help="float32, bfloat16 or int8.")
+@click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]")
+@flags.strict
+def view(text: str, output: str | None, strict: bool, **options: Any) -> None:
+    """Write a page that shows a model's attention to a text.
+
+    The page is one file, and needs no network. As TEXT, - is standard input.
+
+    \b
+    Examples:
+      regard view "The cat sat on the mat because it was tired." -o cat.html
+      regard view "I have seen the film." --from en --to de -o film.html
+      regard view - -m openai-community/gpt2 --layers 4-5 -o letter.html < letter.txt
+    """
+    from regard.view.viewing import view_attention
+
+    if output == "-":
+        output = None
+    if output is None and sys.stdout.isatty():
+        raise RegardError("the page is for a browser, not a terminal; name a file, as in -o page.html")
+    warnings = []
+    if text == "-":
+        text = _read_input()
+    elif os.path.isfile(text):  # noqa: PTH113 (Path raises for a text that is too long to be a name)
+        warnings.append(f"the page shows the name {text!r}; for what that file holds, give - and `< FILE`")
+    with nullcontext() if output is None else replace_atomically(output) as stream:
+        with closing(Bars()) as bars:
+            found = view_attention(text, progress=bars, **options)
+        if stream:
+            stream.write(found.html().encode())
+        else:
+            show(found.html().rstrip())
+    for warning in (warnings := warnings + found.warnings):
+        say("warning", warning)
+    if strict and warnings:
+        click.get_current_context().exit(1)
+
+
+def _read_input() -> str:
+    """Without the last line end, which `echo` and editors add unasked."""
+    from regard.tasks.attention.running import MAX_CHARACTERS
+    from regard.text.decoding import read_text
+
+    text = ""
+    for more in read_text(sys.stdin.buffer, "standard input"):
+        if len(text := text + more) > MAX_CHARACTERS + 1:
+            break  # and it is refused
+    return text.removesuffix("\n")

@@ -1,0 +1,64 @@
+// Every head of every layer, as a thumbnail.
+//
+// A figure is a function of the scene and a width. It gives its `node`; `at(event)`, which says what lies under
+// the pointer; and `mark(focus)`, which shows a choice without drawing all again.
+
+function headName(map, layer, head) {
+  return `Layer ${map.layers[layer]}, ${cellOf(map, layer, head) ? `head ${map.heads[head]}` : "mean of the heads"}`;
+}
+
+function drawGrid({ map, theme }, width) {
+  const left = 24, top = 32, meanGap = 6, columns = columnsOf(map), hasMean = columns > map.heads.length;
+  const pitch = clamp(Math.floor((width - left - meanGap - 4) / columns), 22, 76);
+  const side = pitch - (pitch > 36 ? 5 : 3), dotted = map.cells.some((cell) => cell.tags.length);
+  const rowPitch = pitch + (dotted ? 4 : 0);
+  const xOf = (head) => left + head * pitch + (head === map.heads.length ? meanGap : 0);
+  const yOf = (layer) => top + layer * rowPitch;
+  const small = { fill: theme.muted, "font-size": 10, "text-anchor": "middle" };
+
+  function thumbnail(layer, head) {
+    const cell = cellOf(map, layer, head), tags = cell?.tags ?? [];
+    const levels = bytesOf(cell ? cell.thumbnail : map.means[layer]), [rows, across] = map.thumbnailShape;
+    const x = xOf(head), y = yOf(layer), bar = side / tags.length;
+    const node = shape(
+      "g",
+      { "data-layer": layer, "data-head": head },
+      pixels(rows, across, (i, j) => theme.heat[levels[i * across + j]], { x, y, width: side, height: side }),
+      tags.map((tag, i) => shape("rect", { x: x + i * bar, y: y + side + 1, width: bar, height: 2.5, fill: TAG_COLOURS[tag] })),
+    );
+    return { node, tags };
+  }
+
+  const cells = map.layers.flatMap((_, layer) => range(0, columns).map((head) => thumbnail(layer, head)));
+  const ring = shape("rect", {
+    width: side + 3, height: side + 3 + (dotted ? 3 : 0), rx: 3, fill: "none", stroke: theme.chosen, "stroke-width": 2,
+  });
+  const node = drawing(
+    xOf(columns - 1) + pitch + 2,
+    yOf(map.layers.length) + 2,
+    theme,
+    words("head", left, 6, { ...small, "text-anchor": "start" }),
+    words("layer", 0, top - 11, { ...small, "text-anchor": "start" }),
+    map.heads.map((number, head) => words(`${number}`, xOf(head) + side / 2, top - 11, small)),
+    hasMean && words("mean", xOf(map.heads.length) + side / 2, top - 11, small),
+    map.layers.map((number, layer) => words(`${number}`, left - 8, yOf(layer) + side / 2, { ...small, "text-anchor": "end" })),
+    cells.map((cell) => cell.node),
+    ring,
+  );
+
+  return {
+    node,
+    at(event) {
+      const found = event.target.closest("[data-layer]");
+      if (!found) return null;
+      const layer = Number(found.dataset.layer), head = Number(found.dataset.head);
+      const tags = cellOf(map, layer, head)?.tags.join(", ");
+      return { layer, head, tip: [element("bdi", {}, headName(map, layer, head)), tags ? `: ${tags}` : ""] };
+    },
+    mark({ layer, head, tag, pointed }) {
+      for (const cell of cells) cell.node.setAttribute("opacity", !tag || cell.tags.includes(tag) ? 1 : 0.16);
+      filled(ring, { x: xOf(head) - 1.5, y: yOf(layer) - 1.5 }, []);
+      if (!pointed) reveal(node.parentNode, ring);
+    },
+  };
+}
