@@ -3,7 +3,7 @@
 The rules for ending and ranking are those of transformers, so a checkpoint's settings mean the same here.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
@@ -45,11 +45,12 @@ class Hypothesis:
 @dataclass
 class _Sentence:
     key: int
+    guide: Guide | None
     finished: list[Hypothesis] = field(default_factory=list)  # the best first
 
 
 class BeamSearch:
-    """Sentences may be added between any two steps. Each has a row of the decoder for each live beam."""
+    """Sentences may come and go between any two steps. Each has a row of the decoder for each live beam."""
 
     def __init__(self, decoder: Decoder, settings: GenerationSettings, beams: int) -> None:
         self._decoder, self._settings, self._beams = decoder, settings, beams
@@ -73,7 +74,7 @@ class BeamSearch:
     def add(self, requests: dict[int, Request]) -> None:
         count, first = len(requests), len(self._sentences)
         self._decoder.join([request.source for request in requests.values()])
-        self._sentences += [_Sentence(key) for key in requests]
+        self._sentences += [_Sentence(key, request.guide) for key, request in requests.items()]
         self._lengths = np.append(self._lengths, np.ones(count, np.intp))
         self._limits = np.append(self._limits, [request.max_tokens for request in requests.values()])
         self._worst = np.append(self._worst, np.full(count, np.nan))
@@ -88,6 +89,11 @@ class BeamSearch:
         for row, prompt in zip(history[rows:], prompts, strict=True):
             row[: len(prompt)] = prompt
         self._history = history
+
+    def drop(self, keys: Container[int]) -> None:
+        live = np.array([sentence.key not in keys for sentence in self._sentences], bool)
+        self._keep(np.flatnonzero(live[self._owners]))
+        self._retire(live)
 
     def step(self) -> dict[int, list[Hypothesis]]:
         """Lengthen every beam by a token, and return the hypotheses of the sentences that are now done."""
@@ -171,6 +177,10 @@ class BeamSearch:
         history[np.arange(len(parents)), places] = tokens
         self._history = history
         self._lengths += 1
+
+    def _keep(self, rows: Rows) -> None:
+        self._decoder.keep(rows)
+        self._owners, self._sums, self._history = self._owners[rows], self._sums[rows], self._history[rows]
 
     def _retire(self, live: NDArray[np.bool_]) -> dict[int, list[Hypothesis]]:
         if live.all():

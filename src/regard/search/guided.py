@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regard.protocol import NO_TOKEN, Decoder
-from regard.search.beams import BeamSearch, Guide, Hypothesis, Request, Standing
+from regard.protocol import NO_TOKEN, Decoder, Rows
+from regard.search.beams import BeamSearch, Hypothesis, Request, Standing
 from regard.spec import GenerationSettings
 
 # A beam that has just paid for a required token gets so many more to make up for it.
@@ -32,16 +32,14 @@ class GuidedSearch(BeamSearch):
     def __init__(self, decoder: Decoder, settings: GenerationSettings, beams: int) -> None:
         assert beams > 1
         super().__init__(decoder, replace(settings, repetition_penalty=1.0), beams)
-        self._guides: dict[int, Guide] = {}
         self._standings: list[Standing] = []  # by row
 
     def add(self, requests: dict[int, Request]) -> None:
         super().add(requests)
-        for key, request in requests.items():
+        for request in requests.values():
             assert request.guide
             standing = request.guide([])
             assert standing
-            self._guides[key] = request.guide
             self._standings.append(standing)
 
     def step(self) -> dict[int, list[Hypothesis]]:
@@ -61,6 +59,10 @@ class GuidedSearch(BeamSearch):
         )
         return self._retire(live)
 
+    def _keep(self, rows: Rows) -> None:
+        super()._keep(rows)
+        self._standings = [self._standings[row] for row in rows]
+
     def _options(self) -> list[dict[int, float]]:
         """For each row, the sums after its likeliest tokens, in order, and then after those it needs."""
         wanted = [standing.wanted for standing in self._standings]
@@ -78,7 +80,8 @@ class GuidedSearch(BeamSearch):
 
     def _extend(self, index: int, options: dict[int, dict[int, float]]) -> Iterator[_Candidate]:
         """Finish those of a sentence's candidates that end, and give the others that its guide allows."""
-        guide, ends = self._guides[self._sentences[index].key], self._settings.end_tokens
+        guide, ends = self._sentences[index].guide, self._settings.end_tokens
+        assert guide
         length, past = self._lengths[index], self._pasts[index]
         totals = sorted(total for row in options.values() for total in row.values())
         likely = min(totals[-self._candidates :], default=0)

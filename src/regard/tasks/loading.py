@@ -1,23 +1,20 @@
 """How a model is run: on the engine, or through torch."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 
 from regard import engine
 from regard.errors import RegardError
-from regard.kernels import MAX_THREADS, PRECISIONS, Precision, default_threads
-from regard.protocol import Decoder, Encoder
+from regard.kernels import MAX_THREADS, PRECISIONS, Lanes, Precision, default_threads
+from regard.protocol import Encoder
 from regard.spec import Checkpoint, TransformerConfig
 from regard.tasks.options import require_whole
+from regard.tasks.searching import Decoders
 
 _PRECISIONS: dict[str, Precision] = {"auto": "int8", **{name: name for name in PRECISIONS}}
 _DEVICE = re.compile(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?")
-
-# Rows of a decoding step, counting each beam. More rows than the default cost memory and gain no speed.
-_DEFAULT_ROWS, _MAX_ROWS = 64, 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,17 +39,16 @@ class RunOptions:
 
             present_device(self.device)
 
-    def load(
-        self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None
-    ) -> Callable[[], Decoder]:
-        """Load the model once, and give what makes a decoder of it. `memory` replaces the config's."""
+    def load(self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None) -> Decoders:
+        """`memory` replaces the config's."""
         if model := self.on_engine(checkpoint, cache=cache, memory=memory):
-            return partial(engine.EngineDecoder, model)
+            return Decoders(partial(engine.EngineDecoder, model), model.lanes, self.batch_size)
         from regard.nn.models.decoder import load_decoders
 
-        return load_decoders(
+        new = load_decoders(
             checkpoint, self.device, self.precision == "bfloat16", self.threads, memory=memory
         )
+        return Decoders(new, Lanes(1), self.batch_size)  # torch divides each operation itself
 
     def load_encoder(self, checkpoint: Checkpoint) -> Encoder:
         if checkpoint.config.kind == "decoder-only" and not isinstance(checkpoint.config, TransformerConfig):
@@ -65,9 +61,6 @@ class RunOptions:
         from regard.nn.models.encoder import load_encoder
 
         return load_encoder(checkpoint, self.device, self.precision == "bfloat16", self.threads)
-
-    def sentences_at_once(self, beams: int) -> int:
-        return max(1, min(self.batch_size or _DEFAULT_ROWS // beams, _MAX_ROWS // beams))
 
     def on_engine(
         self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None

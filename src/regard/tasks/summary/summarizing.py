@@ -8,12 +8,13 @@ from functools import partial
 
 from regard.errors import RegardError
 from regard.files import StrPath
-from regard.search import BeamSearch, Hypothesis, Request, search
+from regard.search import BeamSearch, Hypothesis, Request
 from regard.spec import DownloadProgress, open_checkpoint
 from regard.spec.summarization import DEFAULT_SUMMARY_MODEL
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import MAX_BEAMS, placed, require_type, require_whole, spaced_prefix
 from regard.tasks.results import Summary
+from regard.tasks.searching import Method, Search
 from regard.text.passages import split_passages
 from regard.text.sentences import has_letters, split_clauses, split_sentences
 
@@ -21,7 +22,7 @@ from regard.text.sentences import has_letters, split_clauses, split_sentences
 _SHORT_TOKENS = 40
 _LEAST_ROOM = 16
 # Search counts its batch in sentences, and a text of 512 tokens takes the places of so many.
-_PLACES_PER_TEXT = 11
+PLACES_PER_TEXT = 11
 _LONGEST_TOKEN = 64  # characters; a text with more for each token of the window is not worth tokenising whole
 _STOP = re.compile(r"""[.!?…。！？؟।]["'”’»)\] ]*$""")
 
@@ -69,7 +70,7 @@ class Summarizing:
                 f"{self._name} reads {self.task.window} tokens at once, which leaves no room for a text; "
                 "shorten the prefix, or name another model"
             )
-        self._room, self._running, self._new_decoder = room, running, running.load(checkpoint)
+        self._room, self.decoders = room, running.load(checkpoint)
         self.notices = [
             f"{checkpoint.name}: its generation setting {name} is not applied"
             for name in self.task.generation.ignored
@@ -80,8 +81,14 @@ class Summarizing:
         texts: Sequence[tuple[str, str]],
         options: SummaryOptions,
         progress: Callable[[int, int], None] | None = None,
+        search: Search | None = None,
     ) -> list[Summary]:
         """Summarise (place, text) pairs. `progress` is called with the characters read, and all of them."""
+        if search is None:
+            with self.decoders.searcher() as searcher:
+                return self.run(
+                    texts, options, progress, partial(searcher.search, places_per_text=PLACES_PER_TEXT)
+                )
         read, total = 0, sum(len(text) for _, text in texts)
 
         def advance(characters: int) -> None:
@@ -95,7 +102,7 @@ class Summarizing:
             with placed(place):
                 drafts.append(self._draft(text.strip(), options))
         while waiting := [draft for draft in drafts if not draft.done]:
-            self._condense(waiting, options, advance)
+            self._condense(waiting, options, advance, search)
         return [Summary(draft.text, draft.warnings) for draft in drafts]
 
     def _draft(self, text: str, options: SummaryOptions) -> _Draft:
@@ -115,7 +122,7 @@ class Summarizing:
         return draft
 
     def _condense(
-        self, drafts: list[_Draft], options: SummaryOptions, progress: Callable[[int], None]
+        self, drafts: list[_Draft], options: SummaryOptions, progress: Callable[[int], None], search: Search
     ) -> None:
         """One round, which finishes each text that fits the window and at least halves each other."""
         groups = [
@@ -124,7 +131,9 @@ class Summarizing:
             else split_passages(draft.text, self._size, self._room)
             for draft in drafts
         ]
-        found = iter(self._search([passage for group in groups for passage in group], options, progress))
+        found = iter(
+            self._search([passage for group in groups for passage in group], options, progress, search)
+        )
         for draft, passages in zip(drafts, groups, strict=True):
             if len(passages) == 1:
                 draft.done, summaries = True, next(found)
@@ -146,19 +155,18 @@ class Summarizing:
             draft.done = options.max_words is not None and options.allows(draft.text)
 
     def _search(
-        self, passages: list[str], options: SummaryOptions, progress: Callable[[int], None]
+        self, passages: list[str], options: SummaryOptions, progress: Callable[[int], None], search: Search
     ) -> list[list[str]]:
         """For each passage, the summaries that are not empty, the best first."""
         settings, beams = self.task.generation, options.beams or self.task.beams
         requests = [Request(self._encode(passage), self.task.max_tokens) for passage in passages]
-        batch_size = _PLACES_PER_TEXT * self._running.sentences_at_once(beams)
         found: list[list[str]] = [[]] * len(passages)
         # A minimum length near the text's own would make the model invent.
         minimums = [settings.min_tokens * (len(r.source) >= 2 * settings.min_tokens) for r in requests]
         for minimum in set(minimums):
             chosen = [index for index, own in enumerate(minimums) if own == minimum]
-            beam_search = BeamSearch(self._new_decoder(), replace(settings, min_tokens=minimum), beams)
-            for index, hypotheses in search(beam_search, [requests[index] for index in chosen], batch_size):
+            method = Method(BeamSearch, replace(settings, min_tokens=minimum), beams)
+            for index, hypotheses in search(method, [requests[index] for index in chosen]):
                 found[chosen[index]] = [*filter(None, map(self._decode, hypotheses))]
                 progress(len(passages[chosen[index]]))
         return found

@@ -9,19 +9,20 @@ from regard import __version__
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.kernels import choose_variant
-from regard.search import BeamSearch, GuidedSearch, Hypothesis, Request, search
+from regard.search import BeamSearch, GuidedSearch, Hypothesis, Request
 from regard.spec import DownloadProgress, GenerationSettings
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions
 from regard.tasks.results import Translated
+from regard.tasks.searching import Method, Searcher
 from regard.tasks.translation.opening import open_translation
 from regard.tasks.translation.raw import translate_raw
 from regard.tasks.translation.requests import Find, Window
 from regard.text.content import Content, words_of
 
 # Texts are tokenised, sorted and searched a window at a time, so memory stays flat and results come early.
-# A window holds a few batches at least; the batch runs part empty only for the last steps of each.
-_WINDOW_CHARACTERS, _SENTENCE_CHARACTERS = 48 * 1024, 256
+# A window holds about six batches at least; the batch runs part empty only for the last steps of each.
+_WINDOW_CHARACTERS, _SENTENCE_CHARACTERS = 48 * 1024, 768
 _GUIDED_BEAMS = 6  # at least: some follow the model, and some the requirements
 
 
@@ -40,7 +41,7 @@ class Pipeline:
         checkpoint, self.task = open_translation(model, source, target, prefix, progress)
         self._checkpoint = checkpoint
         _ = checkpoint.tokenizer  # a damaged one is refused now
-        self._running, self._new_decoder = running, running.load(checkpoint)
+        self._running, self.decoders = running, running.load(checkpoint)
         self.notices = [
             f"{checkpoint.name}: its generation setting {name} is not applied"
             for name in self.task.generation.ignored
@@ -56,30 +57,22 @@ class Pipeline:
 
         `progress` is called with each further number of characters that is done.
         """
-        decoder, settings = self._new_decoder(), self._generation(options)
-        guided_beams = max(options.beams, _GUIDED_BEAMS)
-        searches = {
-            False: (BeamSearch(decoder, settings, options.beams), options.beams),
-            True: (GuidedSearch(decoder, settings, guided_beams), guided_beams),
-        }
+        size = self.decoders.sentences_at_once(options.beams) * _SENTENCE_CHARACTERS
+        with self.decoders.searcher() as searcher:
+            find = partial(self._find, searcher, options, progress)
+            for window in windows(contents, max(_WINDOW_CHARACTERS, size)):
+                yield self.translate(window, options, find)
 
-        def find(requests: list[Request], characters: int) -> list[list[Hypothesis]]:
-            is_guided = any(request.guide for request in requests)
-            beam_search, beams = searches[is_guided]
-            found: list[list[Hypothesis]] = [[]] * len(requests)
-            tokens = sum(len(request.source) for request in requests)
-            for index, hypotheses in search(beam_search, requests, self._running.sentences_at_once(beams)):
-                if not (hypotheses or is_guided):
-                    raise RegardError(f"{self._checkpoint.name}: the generation settings ban every token")
-                found[index] = hypotheses
-                if progress and characters:
-                    progress(characters * len(requests[index].source) / tokens)
-            return found
+    def translate(self, window: Window, options: SearchOptions, find: Find) -> list[Translated]:
+        """`find` does the searching, as `method` says."""
+        if options.raw:
+            return translate_raw(self._checkpoint, self.task, window, options, find)
+        return self._guarded(window, options, find)
 
-        translate = partial(translate_raw, self._checkpoint, self.task) if options.raw else self._guarded
-        batch_size = self._running.sentences_at_once(options.beams)
-        for window in _windows(contents, max(_WINDOW_CHARACTERS, batch_size * _SENTENCE_CHARACTERS)):
-            yield translate(window, options, find)
+    def method(self, options: SearchOptions, requests: list[Request]) -> Method:
+        if any(request.guide for request in requests):
+            return Method(GuidedSearch, self._generation(options), max(options.beams, _GUIDED_BEAMS))
+        return Method(BeamSearch, self._generation(options), options.beams)
 
     def fingerprint(self, options: SearchOptions) -> str:
         """It changes whenever a result could."""
@@ -88,11 +81,29 @@ class Pipeline:
         facts = __version__, self._checkpoint.fingerprint, self.task, running, settings
         return sha256(ascii(facts).encode()).hexdigest()
 
+    def _find(
+        self,
+        searcher: Searcher,
+        options: SearchOptions,
+        progress: Callable[[float], None] | None,
+        requests: list[Request],
+        characters: int,
+    ) -> list[list[Hypothesis]]:
+        found: list[list[Hypothesis]] = [[]] * len(requests)
+        tokens = sum(len(request.source) for request in requests)
+        for index, hypotheses in searcher.search(self.method(options, requests), requests):
+            if not (hypotheses or requests[index].guide):
+                raise RegardError(f"{self._checkpoint.name}: the generation settings ban every token")
+            found[index] = hypotheses
+            if progress and characters:
+                progress(characters * len(requests[index].source) / tokens)
+        return found
+
     @cached_property
     def _guarded(self) -> Callable[[Window, SearchOptions, Find], list[Translated]]:
         from regard.tasks.translation.guarded import Guarded  # which --raw starts sooner without
 
-        return Guarded(self._checkpoint, self.task, self._new_decoder).translate
+        return Guarded(self._checkpoint, self.task, self.decoders).translate
 
     def _generation(self, options: SearchOptions) -> GenerationSettings:
         settings = self.task.generation
@@ -105,7 +116,7 @@ class Pipeline:
         return settings
 
 
-def _windows(contents: Iterable[tuple[str, Content]], characters: int) -> Iterator[Window]:
+def windows(contents: Iterable[tuple[str, Content]], characters: int) -> Iterator[Window]:
     window: Window = []
     size = 0
     for place, content in contents:
