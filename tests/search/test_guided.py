@@ -74,3 +74,14 @@ def test_a_forced_first_token_outranks_the_guide():
 def test_the_batch_size_changes_nothing():
     requests = [Request([index], 8 + index % 9, guide=holding([index % 2 * 3, 2])) for index in range(16)]
     assert run(requests, 3, batch_size=5) == [run([request], 3)[0] for request in requests]
+
+
+def test_dropping_a_sentence_changes_no_other():
+    requests = [Request([source], 30, guide=holding([0, 3, source % 2 * 3])) for source in range(4)]
+    guided = GuidedSearch(TableDecoder(), SETTINGS, 3)
+    guided.add(dict(enumerate(requests)))
+    found = guided.step() | guided.step()
+    guided.drop({0})
+    while guided:
+        found |= guided.step()
+    assert found == dict(enumerate(run(requests[1:], 3), 1))

@@ -74,3 +74,19 @@ def test_any_of_several_end_tokens_ends_a_beam():
     for found in run([Request([source], 30) for source in range(10)], beams=2, settings=settings):
         assert len(found) == 2
         assert all(h.complete and not {1, 2} & set(h.tokens) for h in found)
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_dropping_sentences_frees_their_rows_and_changes_no_other(beams):
+    requests = {key: Request([key], 9) for key in range(12)}
+    decoder = TableDecoder()
+    beam_search = BeamSearch(decoder, SETTINGS, beams)
+    beam_search.add(requests)
+    found = beam_search.step() | beam_search.step()
+    dropped = [key for key in requests if key not in found][::2]
+    beam_search.drop(dropped)
+    assert dropped
+    assert not {source[0] for source, _ in decoder.rows} & {*dropped}
+    while beam_search:
+        found |= beam_search.step()
+    assert found == {key: run([requests[key]], beams)[0] for key in requests if key not in dropped}

@@ -1,0 +1,52 @@
+"""Jobs side by side on one model's threads."""
+
+import threading
+from itertools import count
+
+import pytest
+
+from regard.kernels import Lanes
+
+
+@pytest.mark.parametrize(("threads", "most", "lanes"), [(2, 0, 1), (2, 9, 2), (6, 4, 3), (64, 16, 16)])
+def test_lanes_leave_no_thread_over(threads, most, lanes):
+    assert Lanes(threads).count(most) == lanes
+
+
+def test_busy_lanes_share_the_threads_and_the_last_gets_them_all():
+    lanes, together, caller = Lanes(4), threading.Barrier(2, timeout=60), threading.current_thread()
+    others = []
+
+    def work():
+        if threading.current_thread() is not caller:
+            others.append(threading.current_thread())
+        together.wait()
+        share = lanes.pool.threads
+        together.wait()
+        yield share
+        if threading.current_thread() is caller:
+            others[0].join()
+            yield lanes.pool.threads
+
+    assert sorted(lanes.run(work, 2)) == [2, 2, 4]
+
+
+def test_an_error_in_any_lane_reaches_the_caller():
+    caller = threading.current_thread()
+
+    def work():
+        if threading.current_thread() is not caller:
+            raise ValueError("in the other lane")
+        while True:
+            yield None
+
+    with pytest.raises(ValueError, match="in the other lane"):
+        list(Lanes(2).run(work, 2))
+
+
+def test_a_caller_that_stops_reading_stops_every_lane():
+    before = threading.active_count()
+    results = Lanes(3).run(count, 3)
+    next(results)
+    results.close()
+    assert threading.active_count() == before
