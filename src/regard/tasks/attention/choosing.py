@@ -79,10 +79,12 @@ def fewer(grids: Mapping[str, Grid], fits: Callable[[Mapping[str, Grid]], bool])
     named = f" --heads {spelt(heads)}" if heads != list(range(len(heads))) else ""
     for count in range(len(layers) - 1, 0, -1):
         if fits(Choice(frozenset(layers[:count]), None)._kept(grids)):
-            return f"shorten the text, or choose {count} of the layers, as in --layers {spelt(layers[:count])}{named}"
+            flags = f"--layers {spelt(layers[:count])}{named}"
+            return f"shorten the text, or choose {count} of the layers, as in {flags}"
     for count in range(len(heads) - 1, 0, -1):
         if fits(Choice(frozenset(layers[:1]), frozenset(heads[:count]))._kept(grids)):
-            return f"shorten the text, or choose fewer heads, as in --layers {layers[0]} --heads {spelt(heads[:count])}"
+            flags = f"--layers {layers[0]} --heads {spelt(heads[:count])}"
+            return f"shorten the text, or choose one layer and {count} of its heads, as in {flags}"
     return "shorten the text"
 
 

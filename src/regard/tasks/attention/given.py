@@ -81,7 +81,7 @@ def _array(weights: Any) -> Floats:
         if odd := next((index for index, part in enumerate(parts) if part.shape != parts[0].shape), None):
             raise RegardError(
                 f"the parts of weights must have one shape, but part 0 is {parts[0].shape} and part {odd} is "
-                f"{parts[odd].shape}; view them apart, and for generated text run the model once over all of it"
+                f"{parts[odd].shape}; view them apart, or for generated text run the model over all of it"
             )
         return np.stack(parts)
     try:

@@ -53,8 +53,8 @@ class Reading:
                 raise RegardError(f"{name} is empty; give a sentence to look at")
             if text and len(text) > MAX_CHARACTERS:
                 raise RegardError(
-                    f"{name} has over {MAX_CHARACTERS:,} characters, and the viewer takes {MAX_TOKENS:,} tokens; "
-                    "shorten it"
+                    f"{name} has over {MAX_CHARACTERS:,} characters, "
+                    f"and the viewer takes {MAX_TOKENS:,} tokens; shorten it"
                 )
 
 

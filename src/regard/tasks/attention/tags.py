@@ -12,12 +12,12 @@ _Pattern = NDArray[np.bool_]  # [T,S]
 
 _SHARE = 0.5  # of its weight, which a head must give to a pattern
 _OVER_CHANCE = 2  # and so many times what even weights would, or in a short text every head had every tag
-_FEWEST_KEYS = 4
+_FEWEST_KEYS, _FEWEST_QUERIES = 4, 2
 _WORD_MARKS = " \t▁Ġ"  # how tokenizers spell the space before a word
 
 RULE = (
-    "Tags are measured on this text alone. A head has one if the share is at least 50%, "
-    "and, but for broad, twice what even weights would give."
+    "A head has a tag if that share is at least 50% on this text, "
+    "and, except for broad, twice what even weights would give."
 )
 
 
@@ -47,7 +47,7 @@ def measure(
     found = {}
     for name, definition, pattern in _patterns(query_tokens, key_tokens, crosses, prefix):
         pattern = pattern & allow & choosing[:, None]
-        if counted := int(pattern.any(1).sum()):
+        if (counted := int(pattern.any(1).sum())) >= _FEWEST_QUERIES:
             rows, columns = pattern.nonzero()
             sums = [(w[:, rows, columns] / t[:, rows]).sum(1) for w, t in zip(weights, totals, strict=True)]
             shares = np.stack(sums) / counted
@@ -55,7 +55,7 @@ def measure(
             found[name] = Measured(definition, shares, shares >= max(_SHARE, _OVER_CHANCE * chance))
     if choosing.any():
         shares = _spread(weights, totals)[..., choosing].sum(2) / int(allow[choosing].sum())
-        definition = "The share of the visible tokens over which the weight is spread: e to its entropy."
+        definition = "tokens in use: exp(entropy) ÷ those visible"
         found["broad"] = Measured(definition, shares, shares >= _SHARE)
     return found
 
@@ -68,20 +68,20 @@ def _patterns(
     if crosses:
         length = len(key_tokens) - prefix
         near = abs(prefix + i * length / len(query_tokens) - j) <= max(1.5, length / 10)
-        yield "diagonal", "The weight on tokens about as far into the source as this is into its text.", near
+        yield "diagonal", "weight near the same place in the source", near
     else:
-        yield "previous token", "The weight on the token just before.", j == i - 1
-        yield "next token", "The weight on the token just after.", j == i + 1
-        yield "diagonal", "The weight of a token on itself.", j == i
-    yield "first token", "The weight on the first token, where idle heads often rest.", other & (j == 0)
-    yield "last token", "The weight on the last token, such as an end mark.", other & (j == j.max())
+        yield "previous token", "weight on the token just before", j == i - 1
+        yield "next token", "weight on the token just after", j == i + 1
+        yield "diagonal", "weight on the token itself", j == i
+    yield "first token", "weight on the first token", other & (j == 0)
+    yield "last token", "weight on the last token", other & (j == j.max())
     numbers: dict[str, int] = {"": 0}
     queries, keys = (
         np.array([numbers.setdefault(_word(token), len(numbers)) for token in tokens])
         for tokens in (query_tokens, key_tokens)
     )
     same = other & (queries[:, None] == keys) & (keys > 0)
-    yield "same word", "The weight on other occurrences of the same token, whatever their case.", same
+    yield "same word", "weight on the token’s other occurrences", same
 
 
 def _word(token: str) -> str:

@@ -9,7 +9,7 @@ function headName(map, layer, head) {
 
 function drawGrid({ map, theme }, width) {
   const left = 24, top = 32, meanGap = 6, columns = columnsOf(map), hasMean = columns > map.heads.length;
-  const pitch = clamp(Math.floor((width - left - meanGap - 4) / columns), 22, 76);
+  const pitch = Math.floor(clamp(Math.min((width - left - meanGap - 4) / columns, 430 / map.layers.length), 22, 76));
   const side = pitch - (pitch > 36 ? 5 : 3), dotted = map.cells.some((cell) => cell.tags.length);
   const rowPitch = pitch + (dotted ? 4 : 0);
   const xOf = (head) => left + head * pitch + (head === map.heads.length ? meanGap : 0);
@@ -26,7 +26,7 @@ function drawGrid({ map, theme }, width) {
       pixels(rows, across, (i, j) => theme.heat[levels[i * across + j]], { x, y, width: side, height: side }),
       tags.map((tag, i) => shape("rect", { x: x + i * bar, y: y + side + 1, width: bar, height: 2.5, fill: TAG_COLOURS[tag] })),
     );
-    return { node, tags };
+    return { node, tags, at: cell ? layer * map.heads.length + head : null };
   }
 
   const cells = map.layers.flatMap((_, layer) => range(0, columns).map((head) => thumbnail(layer, head)));
@@ -55,8 +55,13 @@ function drawGrid({ map, theme }, width) {
       const tags = cellOf(map, layer, head)?.tags.join(", ");
       return { layer, head, tip: [element("bdi", {}, headName(map, layer, head)), tags ? `: ${tags}` : ""] };
     },
-    mark({ layer, head, tag, pointed }) {
-      for (const cell of cells) cell.node.setAttribute("opacity", !tag || cell.tags.includes(tag) ? 1 : 0.16);
+    /** A `tag` dims the heads that lack it, and `links` those with little weight on a pair of tokens. */
+    mark({ layer, head, tag, links, pointed }) {
+      const most = links && (greatest(links) || 1);
+      for (const cell of cells) {
+        const strength = links ? (links[cell.at] ?? 0) / most : Number(!tag || cell.tags.includes(tag));
+        filled(cell.node, { opacity: 0.14 + 0.86 * strength }, []);
+      }
       filled(ring, { x: xOf(head) - 1.5, y: yOf(layer) - 1.5 }, []);
       if (!pointed) reveal(node.parentNode, ring);
     },

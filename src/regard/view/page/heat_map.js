@@ -85,7 +85,7 @@ function drawHeatMap(scene, width) {
     ticks(rows.length).map((i) => rowLabel(`${i}`, i, tick)),
     ticks(columns.length).map((j) => words(`${j}`, xOf(j) + cellWidth / 2, top - 10, { ...tick, "text-anchor": "middle" })),
   ];
-  const marks = shape("g", { class: "mark", fill: "none", stroke: theme.chosen, "stroke-width": labelled ? 1.5 : 1 });
+  const marks = shape("g", { fill: "none", stroke: theme.chosen, "stroke-width": labelled ? 1.5 : 1 });
   const whole = Math.max(left + area.width + right, Math.min(width, left + 260));
   const node = drawing(whole, top + area.height + 38, theme, cells(), rowLabels, columnLabels, axes, legend(), marks);
 

@@ -32,7 +32,7 @@ function drawLines(scene, width) {
     const weight = weights.data[at];
     if (weight > threshold) all.append(line(Math.floor(at / weights.columns), at % weights.columns, weight / most));
   }
-  const own = shape("g", { class: "mark" }), small = { fill: theme.muted, "font-size": 10 };
+  const own = shape("g"), small = { fill: theme.muted, "font-size": 10 };
   const queryLabels = map.queries.map((token, i) => words(token.short, from - 9, yOfQuery(i), { "text-anchor": "end" }));
   const keyLabels = map.keys.map((token, j) => words(token.short, to + 9, yOfKey(j)));
   const whole = to + 10 + widest(map.keys) + numbers;
@@ -50,7 +50,7 @@ function drawLines(scene, width) {
 
   return {
     node,
-    note: `Weights under ${threshold.toPrecision(2)} get a line only while you point at their token.`,
+    note: `Point at a token for its weights under ${threshold.toPrecision(1)}.`,
     at(event) {
       const { x, y } = pointIn(node, event);
       const query = Math.floor((y - top) / queryPitch), key = Math.floor((y - top) / keyPitch);

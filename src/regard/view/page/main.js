@@ -4,7 +4,7 @@ const FIGURES = { text: drawText, grid: drawGrid, "heat-map": drawHeatMap, lines
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 // `layer` and `headAt` are places in the map's lists, and `head` holds the numbers found there.
-const scene = { key: null, tag: null, zoomed: false, allKeys: false, theme: prefersDark.matches ? DARK : LIGHT };
+const scene = { key: null, tag: null, links: null, zoomed: false, allKeys: false, theme: prefersDark.matches ? DARK : LIGHT };
 const drawn = {};
 const lastChoices = new Map(); // of each kind of attention, to come back to
 
@@ -20,7 +20,7 @@ function openMap(map) {
   if (scene.map) lastChoices.set(scene.map, { layer: scene.layer, headAt: scene.headAt, query: scene.query });
   let choice = lastChoices.get(map);
   if (!choice) {
-    const layer = Math.floor(map.opening / map.heads.length), headAt = map.opening % map.heads.length;
+    const { layer, headAt } = placeOf(map, map.opening);
     choice = { layer, headAt, query: tellingQuery(map, headOf(map, layer, headAt).weights) };
   }
   choose({ map, ...choice, key: null, tag: null, zoomed: false });
@@ -34,9 +34,11 @@ function choose(changes, anew = false) {
   const newHead = changed("map", "layer", "headAt");
   if (newHead) scene.head = headOf(scene.map, scene.layer, scene.headAt);
   if (changed("map")) showMap(scene);
+  if (!anew && changed("map", "query", "key", "tag") && !changes.links) scene.links = null;
   document.documentElement.classList.toggle("dark", scene.theme === DARK);
   show("theme", scene.theme === DARK ? "Light" : "Dark");
-  showFilter(scene);
+  pressOnly("tags", scene.tag);
+  showLinks(scene);
   showHead(scene);
   showSteps(scene);
   byId("zoom").hidden = !canZoom(scene.map, byId("heat-map").clientWidth);
@@ -61,8 +63,8 @@ function choose(changes, anew = false) {
 
 /** Show for now what is under the pointer, or with null what is chosen. */
 function point(found) {
-  const { layer, headAt, tag, query, key } = scene;
-  const focus = { layer, head: headAt, tag, query: found?.query ?? query, key: found ? found.key ?? null : key };
+  const { layer, headAt, tag, links, query, key } = scene;
+  const focus = { layer, head: headAt, tag, links, query: found?.query ?? query, key: found ? found.key ?? null : key };
   for (const figure of Object.values(drawn)) figure?.mark({ ...focus, column: found?.column, pointed: Boolean(found) });
   showStatus(scene, focus.query, focus.key);
 }
@@ -87,16 +89,23 @@ function moveHead(step) {
   const here = scene.layer * count + Math.min(scene.headAt, count - 0.5);
   const tagged = [...map.cells.keys()].filter((at) => map.cells[at].tags.includes(tag));
   const next = step > 0 ? tagged.find((at) => at > here) : tagged.findLast((at) => at < here);
-  if (next !== undefined) choose({ layer: Math.floor(next / count), headAt: next % count });
+  if (next !== undefined) choose(placeOf(map, next));
 }
 
 /** Also go to the head that has the tag most clearly, unless the chosen one has it. */
 function filterBy(tag) {
-  const { map } = scene, count = map.heads.length;
+  const { map } = scene;
   if (tag === scene.tag) return choose({ tag: null });
   if (cellOf(map, scene.layer, scene.headAt)?.tags.includes(tag)) return choose({ tag });
   const best = ranked(map.cells.map((cell) => cell.shares[tag]))[0];
-  choose({ tag, layer: Math.floor(best / count), headAt: best % count });
+  choose({ tag, ...placeOf(map, best) });
+}
+
+/** Go to the head that gives the most weight to the chosen pair, or without a key to the query's strongest. */
+function findHeads() {
+  const { map, query } = scene, key = scene.key ?? ranked(rowOf(scene.head.weights, query))[0];
+  const links = linksOf(map, query, key);
+  choose({ key, links, tag: null, ...placeOf(map, ranked(links)[0]) });
 }
 
 const toggleTheme = () => choose({ theme: scene.theme === DARK ? LIGHT : DARK }, true);
@@ -117,9 +126,10 @@ const LETTERS = {
   h: moveHead,
   t: moveToken,
   a: (step) => openMap(content.maps.at((content.maps.indexOf(scene.map) + step) % content.maps.length)),
+  f: findHeads,
   z: toggleZoom,
   d: toggleTheme,
-  escape: () => choose({ tag: null, key: null }),
+  escape: () => choose({ tag: null, key: null, links: null }),
 };
 
 function onKey(event) {
@@ -172,6 +182,8 @@ function start() {
     byId(id).addEventListener("click", ({ target }) => target.closest("button") && act(target.closest("button").value));
   onButton("kinds", (kind) => openMap(content.maps.find((map) => map.kind === kind)));
   onButton("tags", filterBy);
+  onButton("find", findHeads);
+  onButton("found", (at) => choose(placeOf(scene.map, Number(at))));
   onButton("theme", toggleTheme);
   onButton("zoom", toggleZoom);
   onButton("all-keys", () => choose({ allKeys: !scene.allKeys }));

@@ -59,19 +59,18 @@ function isVisible(map, query, key) {
   return key >= map.first[query] && key < map.end[query];
 }
 
-/** softmax(scale · q kᵀ + bias) over the keys that each query may see. */
-function softmaxWeights(map, queries, keys, bias) {
-  const weights = zeros(queries.rows, keys.rows);
-  const scores = new Float64Array(keys.rows);
-  for (let i = 0; i < queries.rows; i++) {
-    const first = map.first[i], end = map.end[i], row = rowOf(weights, i), added = bias && rowOf(bias, i);
-    for (let j = first; j < end; j++) scores[j] = map.scale * dot(queries, i, keys, j) + (added ? added[j] : 0);
-    const top = greatest(scores.subarray(first, end));
-    let total = 0;
-    for (let j = first; j < end; j++) total += scores[j] = Math.exp(scores[j] - top);
-    for (let j = first; j < end; j++) row[j] = scores[j] / total;
+/** Fill `row` with softmax(scale · q kᵀ + bias) over the keys that the query may see. */
+function softmaxRow(map, { queries, keys, bias }, query, row) {
+  const first = map.first[query], added = bias && rowOf(bias, query);
+  const scores = new Float64Array(map.end[query] - first);
+  for (let n = 0; n < scores.length; n++) {
+    scores[n] = map.scale * dot(queries, query, keys, first + n) + (added ? added[first + n] : 0);
   }
-  return weights;
+  const top = greatest(scores);
+  let total = 0;
+  for (let n = 0; n < scores.length; n++) total += scores[n] = Math.exp(scores[n] - top);
+  for (let n = 0; n < scores.length; n++) row[first + n] = scores[n] / total;
+  return row;
 }
 
 /** Layers and heads are places in the map's lists. The place after the last head is the layer's mean. */
@@ -83,24 +82,41 @@ function columnsOf(map) {
   return map.heads.length + (map.heads.length > 1 ? 1 : 0);
 }
 
-/** A head's weights and, where the page has them, its queries, keys, values and bias. */
-function headOf(map, layer, head) {
-  const rows = map.queryTokens.length, columns = map.keyTokens.length;
-  const cell = cellOf(map, layer, head);
-  if (!cell) {
-    const weights = zeros(rows, columns);
-    for (const each of map.heads.keys()) {
-      const { data } = headOf(map, layer, each).weights;
-      for (let at = 0; at < data.length; at++) weights.data[at] += data[at] / map.heads.length;
-    }
-    return { weights };
+function placeOf(map, at) {
+  return { layer: Math.floor(at / map.heads.length), headAt: at % map.heads.length };
+}
+
+/** A cell holds either weights, or queries, keys, values and perhaps a bias. */
+function matricesOf(map, cell, names = ["weights", "queries", "keys", "values", "bias"]) {
+  const [rows, columns] = [map.queryTokens.length, map.keyTokens.length];
+  const shapes = { queries: [rows, map.width], keys: [columns, map.width], values: [columns, map.width] };
+  const stored = (name) => [name, storedMatrix(cell[name], ...(shapes[name] ?? [rows, columns]))];
+  return Object.fromEntries(names.filter((name) => name in cell).map(stored));
+}
+
+/** A head's matrices, with its weights among them. A mean has only those. */
+function headOf(map, layer, headAt) {
+  const cell = cellOf(map, layer, headAt), head = cell ? matricesOf(map, cell) : {};
+  if (head.weights) return head;
+  const weights = zeros(map.queryTokens.length, map.keyTokens.length);
+  if (cell) {
+    for (let query = 0; query < weights.rows; query++) softmaxRow(map, head, query, rowOf(weights, query));
+    return { ...head, weights };
   }
-  if ("weights" in cell) return { weights: storedMatrix(cell.weights, rows, columns) };
-  const queries = storedMatrix(cell.queries, rows, map.width);
-  const keys = storedMatrix(cell.keys, columns, map.width);
-  const values = storedMatrix(cell.values, columns, map.width);
-  const bias = "bias" in cell ? storedMatrix(cell.bias, rows, columns) : null;
-  return { queries, keys, values, bias, weights: softmaxWeights(map, queries, keys, bias) };
+  for (const each of map.heads.keys()) {
+    const { data } = headOf(map, layer, each).weights;
+    for (let at = 0; at < data.length; at++) weights.data[at] += data[at] / map.heads.length;
+  }
+  return { weights };
+}
+
+/** The weight that each cell's head gives to one pair of tokens. */
+function linksOf(map, query, key) {
+  const row = new Float32Array(map.keyTokens.length);
+  return map.cells.map((cell) => {
+    const head = matricesOf(map, cell, ["weights", "queries", "keys", "bias"]);
+    return (head.weights ? rowOf(head.weights, query) : softmaxRow(map, head, query, row))[key];
+  });
 }
 
 function fixed(number, digits) {

@@ -21,21 +21,36 @@ function pressOnly(holder, value) {
 /** What depends on the kind of attention alone. */
 function showMap({ map }) {
   const definitions = Object.entries(map.definitions);
-  show("tags", definitions.map(([tag, title]) => {
+  show("tags", definitions.map(([tag, meaning]) => {
     const count = map.cells.filter((cell) => cell.tags.includes(tag)).length;
-    const attributes = { type: "button", value: tag, title, disabled: count ? null : "" };
-    return element("button", attributes, tagDot(tag), tag, element("small", {}, `${count}`));
+    return element(
+      "button",
+      { type: "button", value: tag, disabled: count ? null : "" },
+      element("span", {}, tagDot(tag), tag),
+      element("span", { class: "count" }, `${count}`),
+      element("span", { class: "meaning" }, meaning),
+    );
   }));
-  show("definitions", definitions.map(([tag, text]) => [element("dt", {}, tagDot(tag), tag), element("dd", {}, text)]));
   show("rule", definitions.length ? content.rule : "This text is too short to tell what a head does.");
   pressOnly("kinds", map.kind);
   document.querySelector("main").classList.toggle("one-head", map.cells.length === 1);
 }
 
-function showFilter({ map, tag }) {
-  pressOnly("tags", tag);
-  const hint = "Choose a tag to pick out its heads.";
-  show("definition", tag ? map.definitions[tag] : map.cells.some((cell) => cell.tags.length) && hint);
+/** The offer to find the heads that link the chosen pair of tokens, or the best of them. */
+function showLinks({ map, query, key, links, layer, headAt }) {
+  byId("find").hidden = key === null || links !== null || map.cells.length === 1 || !isVisible(map, query, key);
+  const name = (token) => element("bdi", {}, token.label);
+  if (key !== null) show("find", "Find the heads for ", name(map.queries[query]), " → ", name(map.keys[key]));
+  const best = links ? ranked(links).slice(0, 5) : [];
+  // Buttons that are still right stay, and so keep the focus.
+  if (best.join() !== [...byId("found").children].map((button) => button.value).join() || !links) {
+    show("found", best.map((at) => element("button", { type: "button", class: "quiet", value: `${at}` })));
+  }
+  best.forEach((at, rank) => {
+    const place = placeOf(map, at), text = `Layer ${map.layers[place.layer]}, head ${map.heads[place.headAt]} `;
+    byId("found").children[rank].replaceChildren(text, element("bdi", {}, percent(links[at])));
+  });
+  pressOnly("found", cellOf(map, layer, headAt) && `${layer * map.heads.length + headAt}`);
 }
 
 function showHead({ map, layer, headAt }) {

@@ -95,7 +95,7 @@ function drawSteps(scene, width) {
     return [words(name, place, top - 32, { ...side, "font-weight": 600 }), words(formula, place, top - 16, { ...side, ...small })];
   }
 
-  const band = shape("rect", { class: "mark", x: 0, width: edge - gap, height: STEP_ROW, rx: 4, fill: theme.line });
+  const band = shape("rect", { x: 0, width: edge - gap, height: STEP_ROW, rx: 4, fill: theme.line });
   const node = drawing(
     edge - gap,
     bottom + 32,

@@ -23,7 +23,7 @@ function drawText(scene) {
     node: map.crosses ? [side(keys), answering.node, side(queries), asking.node] : asking.node,
     at(event) {
       const { query, key } = event.target.dataset;
-      if (query) return { query: Number(query) };
+      if (query && !(key && event.shiftKey)) return { query: Number(query) };
       return key ? { key: Number(key), tip: pairTip(scene, scene.query, Number(key)) } : null;
     },
     mark({ query, pointed }) {
