@@ -124,7 +124,7 @@ WHOLE = binary([b"the", b"cat", b"bank"], TABLE)
         ("999999999999 60000\n", "announces 999,999,999,999 words, but the file ends after entry 0"),
         ("1 999999999999\nx \0\0\0\0", "vectors may have 1 to 65,536 numbers"),
         ("0 3\n", "holds no words"),
-        ("", "no word2vec or GloVe file"),
+        ("", "the file is empty"),
         ("Dear Sir,\nthank you.\n", "no word2vec or GloVe file"),
         (WHOLE[:-1], "v: entry 3: the file ends inside it"),
         (WHOLE[:-17], "announces 3 words, but the file ends after entry 2"),

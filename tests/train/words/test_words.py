@@ -62,6 +62,14 @@ def test_the_end_of_a_line_longer_than_gensims_limit_is_learnt(lines):
     assert np.linalg.norm(open_static("m").weights, axis=1).min() > 0.5  # they start below 0.36
 
 
+def test_threads_leave_out_no_part_of_an_uneven_text():
+    """Most of the bytes lie in the first lines, and most of the words in the last."""
+    lines = [f"{'long' * 100}a {'long' * 100}b"] * 2000 + ["a b c d"] * 10_000 + ["last words"] * 500
+    Path("t").write_text("\n".join(lines))
+    model = open_static(train_words("t", out="m", threads=2, settings=SMALL | {"train.epochs": 1}))
+    assert np.linalg.norm(model.weights, axis=1).min() > 0.5
+
+
 @pytest.mark.parametrize("name", ["v.txt", "v.bin"])
 def test_gensim_reads_the_export(name, capfd):
     from gensim.models import KeyedVectors
@@ -163,7 +171,8 @@ import sys
 sys.modules.update(dict.fromkeys(["torch", "gensim", "sklearn", "scipy", "safetensors"]))
 from regard.tasks.embedding.static import open_static
 from regard.train import train_words
-for model in train_words("text.txt", out="m", method="tfidf"), {str(ROOT / "tests/fixtures/format_1_word2vec")!r}:
+stored = {str(ROOT / "tests/fixtures/format_1_word2vec")!r}
+for model in train_words("text.txt", out="m", method="tfidf"), stored:
     print(open_static(model).texts(["river"], 0, None).vectors.shape)
 train_words("text.txt", out="n")
 """
@@ -174,10 +183,8 @@ train_words("text.txt", out="n")
 
 def test_the_manuals_examples_run():
     shutil.copy(ROOT / "examples" / "letter.txt", ".")
-    blocks, names = (
-        re.findall(r"```python\n(.*?)```", (ROOT / "docs/word-vectors.md").read_text("utf-8"), re.S),
-        {},
-    )
+    manual = (ROOT / "docs/word-vectors.md").read_text("utf-8")
+    blocks, names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
     assert blocks
     for block in blocks:
         exec(block, names)

@@ -108,7 +108,7 @@ class _Job:
         return model
 
     def _kept(self, occurrences: Counter[str], data: DataSettings) -> dict[str, int]:
-        kept = kept_words(occurrences, data, ", ".join(map(os.fspath, self._paths)))
+        kept = kept_words(occurrences, data, ", ".join(map(str, self._paths)))
         length, covered = occurrences.total(), sum(kept.values())
         self._say(
             f"{length:,} words; the vocabulary keeps {len(kept):,} of the {len(occurrences):,} distinct "
@@ -124,7 +124,7 @@ class _Job:
 
 
 def _paths(text: object) -> list[StrPath]:
-    paths = list(text) if isinstance(text, list | tuple) else [text]
+    paths: list[Any] = list(text) if isinstance(text, list | tuple) else [text]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise RegardError("text must be the path of a file, or a list of them")
     for path in paths:

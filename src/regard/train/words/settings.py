@@ -10,8 +10,6 @@ from regard.spec.fields import Fields
 from regard.tasks.embedding.static.stored import METHODS
 from regard.train.configuration import Given, build_section, keys_of, layered
 
-LONGEST_SENTENCE = 10_000  # words; gensim drops the rest of a longer one
-
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:
@@ -36,7 +34,7 @@ class ModelSettings:
         check = Fields(self)
         check.choice("objective", ("skip-gram", "cbow"))
         check.whole("width", most=4096)
-        check.whole("window", most=LONGEST_SENTENCE)
+        check.whole("window", most=10_000)
 
 
 @dataclass(frozen=True, kw_only=True)

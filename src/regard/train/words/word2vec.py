@@ -13,7 +13,7 @@ import numpy as np
 from regard.errors import RegardError
 from regard.protocol import Floats
 from regard.tasks.embedding.static.entries import LARGEST
-from regard.train.words.settings import LONGEST_SENTENCE, WordSettings
+from regard.train.words.settings import WordSettings
 
 _SECONDS_BETWEEN_NOTES = 2
 
@@ -26,14 +26,13 @@ def require_gensim() -> None:
 
 
 def write_sentences(documents: Iterable[Iterator[list[str]]], path: Path) -> Counter[str]:
-    """Split the text once, into the file that gensim's threads read without Python. Gives the counts."""
+    """Split the text once, into a file that each epoch reads. Gives the counts."""
     occurrences: Counter[str] = Counter()
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for parts in documents:
             for words in parts:
                 occurrences.update(words)
-                for start in range(0, len(words), LONGEST_SENTENCE):
-                    file.write(" ".join(words[start : start + LONGEST_SENTENCE]) + "\n")
+                file.write(" ".join(words) + "\n")
     return occurrences
 
 
@@ -46,7 +45,8 @@ def learn_vectors(
     note: Callable[[str], None],
 ) -> Floats:
     """[V,E], in the order of `counts`. `length` is the number of words in the file, rare ones too."""
-    model = import_module("gensim.models").Word2Vec(  # it has no types
+    gensim = import_module("gensim.models.word2vec")  # it has no types
+    model = gensim.Word2Vec(
         sg=int(settings.model.objective == "skip-gram"),
         vector_size=settings.model.width,
         window=settings.model.window,
@@ -60,9 +60,12 @@ def learn_vectors(
     )
     model.build_vocab_from_freq(counts)
     epochs = settings.train.epochs
-    model.train(
-        corpus_file=str(sentences), total_words=length, epochs=epochs, callbacks=[_Notes(epochs, note)]
-    )
+    # gensim's `corpus_file` suits more threads, but skips text: its threads start by bytes and stop by words,
+    # and its batches overflow. LineSentence also divides the lines that training would cut at 10,000 words.
+    with sentences.open("rb") as file:
+        model.train(
+            gensim.LineSentence(file), total_words=length, epochs=epochs, callbacks=[_Notes(epochs, note)]
+        )
     vectors: Floats = model.wv.vectors
     if not (np.abs([vectors.min(), vectors.max()]) <= LARGEST).all():
         raise RegardError("training diverged, so nothing was saved; lower train.learning_rate")

@@ -119,6 +119,8 @@ def _recognized(chunks: Iterator[bytes], name: str) -> tuple[int | None, int, It
     """The number of words if a header gives it, the width, and the entries."""
     chunks = _as_eight_bit(chunks, name)
     head = next(chunks, b"")
+    if not head:
+        raise RegardError(f"{name}: the file is empty; download or copy it again")
     header = _HEADER.match(head)
     body = head[header.end() :] if header else head
     lines = [fields for line in body.lstrip().split(b"\n", _SAMPLE)[:_SAMPLE] if (fields := line.split())]
