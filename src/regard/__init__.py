@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from regard.errors import RegardError
 
 if TYPE_CHECKING:
+    from regard.tasks.attention.maps import AttentionMap
     from regard.tasks.embedder import Embedder
     from regard.tasks.generation.conversation import Conversation
     from regard.tasks.generation.writing import Stream
@@ -23,10 +24,13 @@ if TYPE_CHECKING:
     )
     from regard.tasks.summarizer import Summarizer
     from regard.tasks.translator import Translator
+    from regard.view.viewing import AttentionView, view_attention, view_weights
 
 __version__ = "0.1.0"
 __all__ = [
     "Alternative",
+    "AttentionMap",
+    "AttentionView",
     "Comparison",
     "Conversation",
     "Embedder",
@@ -43,6 +47,8 @@ __all__ = [
     "Translator",
     "WordVectors",
     "__version__",
+    "view_attention",
+    "view_weights",
 ]
 
 # Imported on first use, so that a command pays only for what it runs.
@@ -51,6 +57,8 @@ _HOMES = {
         ["Alternative", "Generation", "Perplexity", "Summary", "TokenScore", "Translation"], "tasks.results"
     ),
     **dict.fromkeys(["Comparison", "Neighbor", "WordVectors"], "tasks.results"),
+    **dict.fromkeys(["AttentionView", "view_attention", "view_weights"], "view.viewing"),
+    "AttentionMap": "tasks.attention.maps",
     "Conversation": "tasks.generation.conversation",
     "Embedder": "tasks.embedder",
     "Generator": "tasks.generator",

@@ -29,7 +29,9 @@ class Reader:
         ((ids, offsets),) = self._tokenizer.pieces(
             [_lower(whole) if self._lowercase else whole], offsets=True
         )
-        starts, ends = [start - shift for start, _ in offsets], [end - shift for _, end in offsets]
+        starts = [start - shift for start, _ in offsets]
+        # A token that is only the space before a word belongs to it, wherever its tokenizer places it.
+        ends = [end - shift + (not whole[start:end].strip(" ")) for start, end in offsets]
         firsts = (bisect_right(ends, start) for start, _ in spans)
         return ids, [
             (first, bisect_left(starts, end, first)) for first, (_, end) in zip(firsts, spans, strict=True)
