@@ -97,8 +97,9 @@ def _most_telling(found: AttentionMap) -> int:
     """The head that the page opens on: it picks out many keys sharply, and not by their place alone."""
     coverage = found.weights.max(2).mean(2)
     if not found._crosses:
-        for name in {"previous token", "next token", "diagonal"} & found.measures.keys():
-            coverage -= found.measures[name]
+        for name, shares in found.measures.items():
+            if name != "same word":
+                coverage -= shares * (0.25 if name in ("first token", "last token", "broad") else 1)
     return int(coverage.argmax())
 
 

@@ -12,12 +12,13 @@ _Pattern = NDArray[np.bool_]  # [T,S]
 
 _SHARE = 0.5  # of its weight, which a head must give to a pattern
 _OVER_CHANCE = 2  # and so many times what even weights would, or in a short text every head had every tag
+_BROAD = 0.7
 _FEWEST_KEYS, _FEWEST_QUERIES = 4, 2
 _WORD_MARKS = " \t▁Ġ"  # how tokenizers spell the space before a word
 
 RULE = (
-    "A head has a tag if that share is at least 50% on this text, "
-    "and, except for broad, twice what even weights would give."
+    f"Measured on this text. A tag takes a share of {_SHARE:.0%}, and twice what even weights would give; "
+    f"broad takes {_BROAD:.0%}."
 )
 
 
@@ -56,7 +57,7 @@ def measure(
     if choosing.any():
         shares = _spread(weights, totals)[..., choosing].sum(2) / int(allow[choosing].sum())
         definition = "tokens in use: exp(entropy) ÷ those visible"
-        found["broad"] = Measured(definition, shares, shares >= _SHARE)
+        found["broad"] = Measured(definition, shares, shares >= _BROAD)
     return found
 
 

@@ -2,6 +2,8 @@
 
 const FONT = 'system-ui, "Segoe UI", "Noto Sans", Helvetica, Arial, sans-serif';
 const LONGEST_LABEL = 120; // pixels
+const TO_THE_LEFT = { "text-anchor": "end" };
+const CENTRED = { "text-anchor": "middle" };
 
 const TAG_COLOURS = {
   "previous token": "#e0782c",
@@ -17,18 +19,31 @@ const TAG_COLOURS = {
 function ramp(...stops) {
   const colours = stops.map((stop) => [1, 3, 5].map((at) => parseInt(stop.slice(at, at + 2), 16)));
   return range(0, 256).map((level) => {
-    const place = (level / 255) * (stops.length - 1), below = Math.min(Math.floor(place), stops.length - 2);
-    return colours[below].map((part, i) => Math.round(part + (place - below) * (colours[below + 1][i] - part)));
+    const place = (level / 255) * (stops.length - 1),
+      below = Math.min(Math.floor(place), stops.length - 2);
+    return colours[below].map((part, i) =>
+      Math.round(part + (place - below) * (colours[below + 1][i] - part)),
+    );
   });
 }
 
 const LIGHT = {
-  paper: "#fffefc", ink: "#1e2130", muted: "#686b78", rule: "#e5e2da", line: "#3a4fb8", chosen: "#c8500f",
+  paper: "#fffefc",
+  ink: "#1e2130",
+  muted: "#686b78",
+  rule: "#e5e2da",
+  line: "#3a4fb8",
+  chosen: "#c8500f",
   heat: ramp("#f3f2ee", "#c3dbe6", "#6ea3d6", "#3a55b8", "#1d1760"),
   signed: ramp("#b4470f", "#eba573", "#f3f2ee", "#7fb0da", "#2a409f"),
 };
 const DARK = {
-  paper: "#161922", ink: "#e7e9f0", muted: "#969bad", rule: "#272b39", line: "#6cc9d4", chosen: "#ffa45c",
+  paper: "#161922",
+  ink: "#e7e9f0",
+  muted: "#969bad",
+  rule: "#272b39",
+  line: "#6cc9d4",
+  chosen: "#ffa45c",
   heat: ramp("#1e222f", "#283d73", "#2f7cb5", "#5fcbc6", "#effbd3"),
   signed: ramp("#ffbb80", "#a85a2c", "#1e222f", "#2f73ad", "#94e4e0"),
 };
@@ -113,7 +128,8 @@ const easel = document.createElement("canvas");
 function pixels(rows, columns, colourAt, box) {
   [easel.width, easel.height] = [columns, rows];
   const context = easel.getContext("2d", { willReadFrequently: true });
-  const image = context.createImageData(columns, rows), { data } = image;
+  const image = context.createImageData(columns, rows),
+    { data } = image;
   for (let i = 0, at = 0; i < rows; i++) {
     for (let j = 0; j < columns; j++, at += 4) {
       const colour = colourAt(i, j);
@@ -125,8 +141,13 @@ function pixels(rows, columns, colourAt, box) {
     }
   }
   context.putImageData(image, 0, 0);
-  const rendering = columns > box.width ? "auto" : "pixelated";
-  return shape("image", { ...box, href: easel.toDataURL(), preserveAspectRatio: "none", "image-rendering": rendering });
+  const rendering = columns > box.width + 1 ? "auto" : "pixelated";
+  return shape("image", {
+    ...box,
+    href: easel.toDataURL(),
+    preserveAspectRatio: "none",
+    "image-rendering": rendering,
+  });
 }
 
 /** Where an event lies within a figure. */
@@ -137,15 +158,21 @@ function pointIn(svg, event) {
 
 /** Scroll `holder`, and nothing around it, until `node` shows. */
 function reveal(holder, node) {
-  const outer = holder.getBoundingClientRect(), inner = node.getBoundingClientRect();
+  const outer = holder.getBoundingClientRect(),
+    inner = node.getBoundingClientRect();
   if (inner.top < outer.top || inner.bottom > outer.bottom) {
     holder.scrollTop += (inner.top + inner.bottom - outer.top - outer.bottom) / 2;
   }
+}
+
+/** Isolated, so that its direction leaves the words around it alone. */
+function nameOf(token) {
+  return element("bdi", {}, token.label);
 }
 
 /** The tip for a pair of tokens. */
 function pairTip(scene, query, key) {
   const { map, head } = scene;
   const weight = isVisible(map, query, key) ? fixed(rowOf(head.weights, query)[key], 3) : "masked";
-  return [element("bdi", {}, map.queries[query].label), " → ", element("bdi", {}, map.keys[key].label), `: ${weight}`];
+  return [nameOf(map.queries[query]), " → ", nameOf(map.keys[key]), `: ${weight}`];
 }

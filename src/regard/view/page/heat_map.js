@@ -1,7 +1,8 @@
 // A row for each query and a column for each key.
 
 const SMALLEST_LABELLED_CELL = 12; // pixels
-const HEAT_MAP_HEIGHT = 440;
+const SMALLEST_BLOCK = 1.6;
+const HEAT_MAP_HEIGHT = 460;
 const MOST_RECTANGLES = 64 * 64; // more become one image
 
 /** How many tokens have room for their labels. */
@@ -22,42 +23,72 @@ function around(middle, room, count) {
 }
 
 function drawHeatMap(scene, width) {
-  const { map, theme, head: { weights } } = scene;
+  const {
+    map,
+    theme,
+    head: { weights },
+  } = scene;
   const room = scene.zoomed ? heatMapRoom(map, width) : { rows: Infinity, columns: Infinity };
   const strongest = ranked(rowOf(weights, scene.query))[0];
   const rows = scene.zoomed ? around(scene.query, room.rows, weights.rows) : range(0, weights.rows);
-  const columns = scene.zoomed ? around(scene.key ?? strongest, room.columns, weights.columns) : range(0, weights.columns);
+  const columns = scene.zoomed
+    ? around(scene.key ?? strongest, room.columns, weights.columns)
+    : range(0, weights.columns);
   const labelled = scene.zoomed || !canZoom(map, width);
 
   // Labels lean to the right, over the edge of the last column.
-  const left = labelled ? widest(map.queries) + 10 : 36, right = labelled ? 50 : 14;
+  const left = labelled ? widest(map.queries) + 10 : 36,
+    right = labelled ? 50 : 14;
   const top = labelled ? Math.ceil(widest(map.keys) * 0.87) + 16 : 20;
-  const across = (width - left - right) / columns.length, down = HEAT_MAP_HEIGHT / rows.length;
+  const across = (width - left - right) / columns.length,
+    down = HEAT_MAP_HEIGHT / rows.length;
   const square = Math.floor(clamp(Math.min(across, down), SMALLEST_LABELLED_CELL, 44));
   // Without labels cells may be oblong, or a summary's few rows would be hairs over its long source.
-  const [cellWidth, cellHeight] = labelled ? [square, square] : [Math.min(across, 4 * down, 24), Math.min(down, across > down ? down : 8 * across, 24)];
+  const [cellWidth, cellHeight] = labelled ? [square, square] : [Math.min(across, 24), Math.min(down, 24)];
   const area = { x: left, y: top, width: columns.length * cellWidth, height: rows.length * cellHeight };
-  const xOf = (key) => left + (key - columns[0]) * cellWidth, yOf = (query) => top + (query - rows[0]) * cellHeight;
+  const xOf = (key) => left + (key - columns[0]) * cellWidth,
+    yOf = (query) => top + (query - rows[0]) * cellHeight;
 
   const most = greatest(weights.data);
   const weightAt = (query, key) => weights.data[query * weights.columns + key];
-  const colourAt = (query, key) => (isVisible(map, query, key) ? theme.heat[heatLevel(weightAt(query, key), most)] : null);
 
   function cell(query, key) {
-    const colour = colourAt(query, key), x = xOf(key), y = yOf(query), gap = labelled ? 1 : 0;
+    const colour = theme.heat[heatLevel(weightAt(query, key), most)],
+      x = xOf(key),
+      y = yOf(query),
+      gap = labelled ? 1 : 0;
     const [middleX, middleY] = [x + (cellWidth - gap) / 2, y + (cellHeight - gap) / 2];
-    if (!colour) return shape("circle", { cx: middleX, cy: middleY, r: 1, fill: theme.rule });
+    if (!isVisible(map, query, key))
+      return shape("circle", { cx: middleX, cy: middleY, r: 1, fill: theme.rule });
     const box = { x, y, width: cellWidth - gap, height: cellHeight - gap, rx: 2 * gap };
     const number = labelled && square >= 24 && weightAt(query, key) >= 0.1 && fixed(weightAt(query, key), 2);
     return [
       shape("rect", { ...box, fill: css(colour) }),
-      number && words(number.replace(/^0|(?<=1\.0)0/, ""), middleX, middleY, { fill: inkOn(colour), "font-size": 10, "text-anchor": "middle" }),
+      number &&
+        words(number.replace(/^0|(?<=1\.0)0/, ""), middleX, middleY, {
+          fill: inkOn(colour),
+          "font-size": 10,
+          ...CENTRED,
+        }),
     ];
   }
 
   function cells() {
-    if (rows.length * columns.length <= MOST_RECTANGLES) return rows.flatMap((i) => columns.map((j) => cell(i, j)));
-    return pixels(rows.length, columns.length, colourAt, area);
+    if (rows.length * columns.length <= MOST_RECTANGLES)
+      return rows.flatMap((i) => columns.map((j) => cell(i, j)));
+    // A block shows its greatest weight, or a lone strong link would vanish between the pixels.
+    const [tall, wide] = [cellHeight, cellWidth].map((size) => Math.ceil(SMALLEST_BLOCK / size));
+    const blocks = zeros(Math.ceil(rows.length / tall), Math.ceil(columns.length / wide));
+    blocks.data.fill(-1);
+    for (const i of rows) {
+      const row = rowOf(blocks, Math.floor(i / tall));
+      for (let j = map.first[i]; j < map.end[i]; j++) {
+        const block = Math.floor(j / wide);
+        row[block] = Math.max(row[block], weightAt(i, j));
+      }
+    }
+    const colourOf = (weight) => weight >= 0 && theme.heat[heatLevel(weight, most)];
+    return pixels(blocks.rows, blocks.columns, (i, j) => colourOf(blocks.data[i * blocks.columns + j]), area);
   }
 
   function ticks(count) {
@@ -66,28 +97,46 @@ function drawHeatMap(scene, width) {
   }
 
   function legend() {
-    const y = top + area.height + 14, length = 120, small = { fill: theme.muted, "font-size": 10 };
+    const y = top + area.height + 14,
+      length = 120,
+      small = { fill: theme.muted, "font-size": 10 };
     return [
       pixels(1, 256, (_, level) => theme.heat[level], { x: left, y, width: length, height: 6 }),
       words("0", left, y + 15, small),
-      words(fixed(most / 4, 2), left + length / 2, y + 15, { ...small, "text-anchor": "middle" }),
-      words(fixed(most, 2), left + length, y + 15, { ...small, "text-anchor": "end" }),
+      words(fixed(most / 4, 2), left + length / 2, y + 15, { ...small, ...CENTRED }),
+      words(fixed(most, 2), left + length, y + 15, { ...small, ...TO_THE_LEFT }),
       words("rows attend to columns", left + length + 12, y + 3, small),
     ];
   }
 
-  const rowLabel = (text, query, more) => words(text, left - 7, yOf(query) + cellHeight / 2, { "text-anchor": "end", ...more });
+  const rowLabel = (text, query, more) =>
+    words(text, left - 7, yOf(query) + cellHeight / 2, { ...TO_THE_LEFT, ...more });
   const leaning = (key) => `translate(${xOf(key) + cellWidth / 2} ${top - 7}) rotate(-60)`;
-  const size = { "font-size": square < 14 ? 11 : 12 }, tick = { fill: theme.muted, "font-size": 10 };
+  const size = { "font-size": square < 14 ? 11 : 12 },
+    tick = { fill: theme.muted, "font-size": 10 };
   const rowLabels = labelled ? rows.map((i) => rowLabel(map.queries[i].short, i, size)) : [];
-  const columnLabels = labelled ? columns.map((j) => words(map.keys[j].short, 0, 0, { ...size, transform: leaning(j) })) : [];
+  const columnLabels = labelled
+    ? columns.map((j) => words(map.keys[j].short, 0, 0, { ...size, transform: leaning(j) }))
+    : [];
   const axes = !labelled && [
     ticks(rows.length).map((i) => rowLabel(`${i}`, i, tick)),
-    ticks(columns.length).map((j) => words(`${j}`, xOf(j) + cellWidth / 2, top - 10, { ...tick, "text-anchor": "middle" })),
+    ticks(columns.length).map((j) =>
+      words(`${j}`, xOf(j) + cellWidth / 2, top - 10, { ...tick, ...CENTRED }),
+    ),
   ];
   const marks = shape("g", { fill: "none", stroke: theme.chosen, "stroke-width": labelled ? 1.5 : 1 });
   const whole = Math.max(left + area.width + right, Math.min(width, left + 260));
-  const node = drawing(whole, top + area.height + 38, theme, cells(), rowLabels, columnLabels, axes, legend(), marks);
+  const node = drawing(
+    whole,
+    top + area.height + 38,
+    theme,
+    cells(),
+    rowLabels,
+    columnLabels,
+    axes,
+    legend(),
+    marks,
+  );
 
   function outline(x, y, wide, high) {
     return shape("rect", { x: x - 1.25, y: y - 1.25, width: wide + 1.5, height: high + 1.5, rx: 3 });
@@ -97,9 +146,10 @@ function drawHeatMap(scene, width) {
     node,
     at(event) {
       const { x, y } = pointIn(node, event);
-      const query = rows[Math.floor((y - top) / cellHeight)], key = columns[Math.floor((x - left) / cellWidth)];
+      const query = rows[Math.floor((y - top) / cellHeight)],
+        key = columns[Math.floor((x - left) / cellWidth)];
       if (query === undefined) return null;
-      if (key === undefined) return x < left ? { query, tip: [element("bdi", {}, map.queries[query].label)] } : null;
+      if (key === undefined) return x < left ? { query, tip: [nameOf(map.queries[query])] } : null;
       return { query, key, tip: pairTip(scene, query, key) };
     },
     mark({ query, key }) {
@@ -108,7 +158,8 @@ function drawHeatMap(scene, width) {
       marks.replaceChildren();
       if (!rows.includes(query)) return;
       marks.append(outline(left, yOf(query), area.width, cellHeight));
-      if (columns.includes(key)) marks.append(filled(outline(xOf(key), yOf(query), cellWidth, cellHeight), { stroke: theme.ink }, []));
+      if (columns.includes(key))
+        marks.append(filled(outline(xOf(key), yOf(query), cellWidth, cellHeight), { stroke: theme.ink }, []));
     },
   };
 }

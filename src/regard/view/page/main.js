@@ -1,19 +1,35 @@
 // What is chosen, and how the pointer and the keys change it.
 
-const FIGURES = { text: drawText, grid: drawGrid, "heat-map": drawHeatMap, lines: drawLines, steps: drawSteps };
+const FIGURES = {
+  text: drawText,
+  grid: drawGrid,
+  "heat-map": drawHeatMap,
+  lines: drawLines,
+  steps: drawSteps,
+};
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 // `layer` and `headAt` are places in the map's lists, and `head` holds the numbers found there.
-const scene = { key: null, tag: null, links: null, zoomed: false, allKeys: false, theme: prefersDark.matches ? DARK : LIGHT };
+const scene = {
+  key: null,
+  tag: null,
+  links: null,
+  zoomed: false,
+  allKeys: false,
+  theme: prefersDark.matches ? DARK : LIGHT,
+};
 const drawn = {};
 const lastChoices = new Map(); // of each kind of attention, to come back to
 
 /** The query whose strongest link is most worth a look: between words, and not just to a neighbour. */
 function tellingQuery(map, weights) {
-  const isWord = (token) => !token.special && /\p{L}/u.test(token.text);
+  const isWord = (token) => !token.special && /^\p{L}/u.test(token.label);
   const [asks, answers] = [map.queries.map(isWord), map.keys.map(isWord)];
-  const worth = (i) => greatest(rowOf(weights, i).map((w, j) => (answers[j] && j > 0 && (map.crosses || Math.abs(i - j) > 1) ? w : 0)));
-  return ranked(asks.map((word, i) => (word ? worth(i) : -1)))[0];
+  const worth = (i) =>
+    greatest(
+      rowOf(weights, i).map((w, j) => (answers[j] && j > 0 && (map.crosses || Math.abs(i - j) > 1) ? w : 0)),
+    );
+  return ranked(asks.map((word, i) => (word ? worth(i) * Math.log(map.end[i] - map.first[i]) : -1)))[0];
 }
 
 function openMap(map) {
@@ -28,7 +44,8 @@ function openMap(map) {
 
 /** Change the scene, and draw what depends on the change. With `anew`, everything. */
 function choose(changes, anew = false) {
-  const changed = (...names) => anew || names.some((name) => name in changes && changes[name] !== before[name]);
+  const changed = (...names) =>
+    anew || names.some((name) => name in changes && changes[name] !== before[name]);
   const before = { ...scene };
   Object.assign(scene, changes);
   const newHead = changed("map", "layer", "headAt");
@@ -48,13 +65,12 @@ function choose(changes, anew = false) {
     text: changed("map"),
     grid: changed("map"),
     "heat-map": newHead || changed("zoomed") || (scene.zoomed && changed("query", "key")),
-    lines: newHead,
+    lines: newHead || (isTooLongForLines(scene.map) && changed("query")),
     steps: newHead || changed("query", "allKeys"),
   };
   for (const [id, draw] of Object.entries(FIGURES)) {
     if (!stale[id]) continue;
-    // Room is left for a scroll bar, which comes only once the figure is there.
-    drawn[id] = id === "steps" && !scene.head.queries ? null : draw(scene, byId(id).offsetWidth - (id === "lines" ? 12 : 0));
+    drawn[id] = id === "steps" && !scene.head.queries ? null : draw(scene, byId(id).clientWidth);
     show(id, drawn[id]?.node);
   }
   show("lines-note", drawn.lines.note);
@@ -64,8 +80,16 @@ function choose(changes, anew = false) {
 /** Show for now what is under the pointer, or with null what is chosen. */
 function point(found) {
   const { layer, headAt, tag, links, query, key } = scene;
-  const focus = { layer, head: headAt, tag, links, query: found?.query ?? query, key: found ? found.key ?? null : key };
-  for (const figure of Object.values(drawn)) figure?.mark({ ...focus, column: found?.column, pointed: Boolean(found) });
+  const focus = {
+    layer,
+    head: headAt,
+    tag,
+    links,
+    query: found?.query ?? query,
+    key: found ? (found.key ?? null) : key,
+  };
+  for (const figure of Object.values(drawn))
+    figure?.mark({ ...focus, column: found?.column, pointed: Boolean(found) });
   showStatus(scene, focus.query, focus.key);
 }
 
@@ -84,7 +108,8 @@ function moveLayer(step) {
 
 /** While a tag is chosen, to the next head that has it, in whatever layer. */
 function moveHead(step) {
-  const { map, tag } = scene, count = map.heads.length;
+  const { map, tag } = scene,
+    count = map.heads.length;
   if (!tag) return choose({ headAt: clamp(scene.headAt + step, 0, columnsOf(map) - 1) });
   const here = scene.layer * count + Math.min(scene.headAt, count - 0.5);
   const tagged = [...map.cells.keys()].filter((at) => map.cells[at].tags.includes(tag));
@@ -103,7 +128,8 @@ function filterBy(tag) {
 
 /** Go to the head that gives the most weight to the chosen pair, or without a key to the query's strongest. */
 function findHeads() {
-  const { map, query } = scene, key = scene.key ?? ranked(rowOf(scene.head.weights, query))[0];
+  const { map, query } = scene,
+    key = scene.key ?? ranked(rowOf(scene.head.weights, query))[0];
   const links = linksOf(map, query, key);
   choose({ key, links, tag: null, ...placeOf(map, ranked(links)[0]) });
 }
@@ -120,7 +146,14 @@ const ARROWS = {
   lines: [moveToken, moveKey],
   steps: [moveToken],
 };
-const ARROW_STEPS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [1, -1], ArrowRight: [1, 1], Home: [0, -Infinity], End: [0, Infinity] };
+const ARROW_STEPS = {
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+  ArrowLeft: [1, -1],
+  ArrowRight: [1, 1],
+  Home: [0, -Infinity],
+  End: [0, Infinity],
+};
 const LETTERS = {
   l: moveLayer,
   h: moveHead,
@@ -143,7 +176,8 @@ function onKey(event) {
 }
 
 function listenTo(id) {
-  const holder = byId(id), under = (event) => drawn[id]?.at(event);
+  const holder = byId(id),
+    under = (event) => drawn[id]?.at(event);
   holder.addEventListener("pointermove", (event) => {
     const found = under(event);
     if (id !== "grid") point(found ?? {});
@@ -163,23 +197,38 @@ function listenTo(id) {
 
 function save(id) {
   const { map, layer, headAt, query } = scene;
-  const parts = [id !== "grid" && headName(map, layer, headAt), id === "steps" && `token ${query}`].filter(Boolean);
-  const caption = [readable(content.title), map.kind !== "weights" && KINDS[map.kind], ...parts].filter(Boolean);
+  const parts = [id !== "grid" && headName(map, layer, headAt), id === "steps" && `token ${query}`].filter(
+    Boolean,
+  );
+  const caption = [readable(content.title), map.kind !== "weights" && KINDS[map.kind], ...parts].filter(
+    Boolean,
+  );
   const name = [id, map.kind, ...parts].join(" ").toLowerCase().replace(/\W+/g, "-");
   saveFigure(drawn[id].node, caption.join(" · "), name, scene.theme);
 }
 
 function start() {
   for (const map of content.maps) {
-    [map.queries, map.keys] = [map.queryTokens, map.keyTokens].map((tokens) => fitLabels(describeTokens(tokens)));
+    [map.queries, map.keys] = [map.queryTokens, map.keyTokens].map((tokens) =>
+      fitLabels(describeTokens(tokens)),
+    );
   }
-  show("warnings", content.warnings.map((warning) => element("p", { class: "warning" }, `Warning: ${readable(warning)}`)));
-  show("kinds", content.maps.map((map) => element("button", { type: "button", value: map.kind }, KINDS[map.kind])));
+  show(
+    "warnings",
+    content.warnings.map((warning) => element("p", { class: "warning" }, `Warning: ${readable(warning)}`)),
+  );
+  show(
+    "kinds",
+    content.maps.map((map) => element("button", { type: "button", value: map.kind }, KINDS[map.kind])),
+  );
   byId("kinds").hidden = content.maps[0].kind === "weights";
   openMap(content.maps.at(-1));
 
   const onButton = (id, act) =>
-    byId(id).addEventListener("click", ({ target }) => target.closest("button") && act(target.closest("button").value));
+    byId(id).addEventListener(
+      "click",
+      ({ target }) => target.closest("button") && act(target.closest("button").value),
+    );
   onButton("kinds", (kind) => openMap(content.maps.find((map) => map.kind === kind)));
   onButton("tags", filterBy);
   onButton("find", findHeads);
@@ -187,12 +236,14 @@ function start() {
   onButton("theme", toggleTheme);
   onButton("zoom", toggleZoom);
   onButton("all-keys", () => choose({ allKeys: !scene.allKeys }));
-  for (const button of document.querySelectorAll("[data-save]")) button.addEventListener("click", () => save(button.dataset.save));
+  for (const button of document.querySelectorAll("[data-save]"))
+    button.addEventListener("click", () => save(button.dataset.save));
   Object.keys(FIGURES).forEach(listenTo);
   document.addEventListener("keydown", onKey);
   prefersDark.addEventListener("change", () => choose({ theme: prefersDark.matches ? DARK : LIGHT }, true));
 
-  let width = document.body.clientWidth, waiting;
+  let width = document.body.clientWidth,
+    waiting;
   new ResizeObserver(() => {
     clearTimeout(waiting);
     if (width === document.body.clientWidth) return;

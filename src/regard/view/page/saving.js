@@ -1,7 +1,8 @@
 // A figure as a file of its own, with a caption.
 
 function saveFigure(svg, caption, name, theme) {
-  const margin = 16, heading = 28;
+  const margin = 16,
+    heading = 28;
   const width = Math.max(svg.width.baseVal.value, textWidth(caption)) + 2 * margin;
   const file = drawing(
     width,
@@ -10,7 +11,9 @@ function saveFigure(svg, caption, name, theme) {
     shape("title", {}, caption),
     shape("rect", { width: "100%", height: "100%", fill: theme.paper }),
     words(caption, margin, margin + 6, { "font-weight": 600 }),
-    shape("g", { transform: `translate(${margin} ${margin + heading})` }, [...svg.cloneNode(true).childNodes]),
+    shape("g", { transform: `translate(${margin} ${margin + heading})` }, [
+      ...svg.cloneNode(true).childNodes,
+    ]),
   );
   file.setAttribute("viewBox", `0 0 ${file.getAttribute("width")} ${file.getAttribute("height")}`);
   // Drawing programs that predate SVG 2 know only this way to name an image.

@@ -4,47 +4,75 @@ const MOST_KEYS = 40; // rows, unless every key is asked for
 const STEP_ROW = 20; // pixels
 
 function drawSteps(scene, width) {
-  const { map, theme, query, head: { queries, keys, values, bias, weights } } = scene;
-  const q = rowOf(queries, query), weight = rowOf(weights, query);
+  const {
+    map,
+    theme,
+    query,
+    head: { queries, keys, values, bias, weights },
+  } = scene;
+  const q = rowOf(queries, query),
+    weight = rowOf(weights, query);
   const product = (key) => rowOf(keys, key).map((k, d) => k * q[d]);
   const weighted = (key) => rowOf(values, key).map((v) => v * weight[key]);
-  const sumOf = (some) => some.reduce((sum, key) => weighted(key).map((x, d) => x + sum[d]), new Float32Array(map.width));
+  const sumOf = (some) =>
+    some.reduce((sum, key) => weighted(key).map((x, d) => x + sum[d]), new Float32Array(map.width));
   const score = (key) => dot(queries, query, keys, key);
 
-  const byWeight = ranked(weight), count = scene.allKeys ? byWeight.length : MOST_KEYS;
-  const listed = byWeight.slice(0, count).sort((a, b) => a - b), rest = byWeight.slice(count);
-  const output = sumOf(byWeight), masks = map.end.some((end, i) => end - map.first[i] < weights.columns);
-  const scaleName = Math.abs(map.scale * Math.sqrt(map.width) - 1) < 1e-6 ? `÷ √${map.width}` : `× ${+map.scale.toPrecision(3)}`;
+  const byWeight = ranked(weight),
+    count = scene.allKeys ? byWeight.length : MOST_KEYS;
+  const listed = inOrder(byWeight.slice(0, count)),
+    rest = byWeight.slice(count);
+  const output = sumOf(byWeight),
+    masks = map.end.some((end, i) => end - map.first[i] < weights.columns);
+  const scaleName =
+    Math.abs(map.scale * Math.sqrt(map.width) - 1) < 1e-6
+      ? `÷ √${map.width}`
+      : `× ${+map.scale.toPrecision(3)}`;
 
   // A column has either a `vector` or a `number` for each key.
   const columns = [
     { name: "Key", formula: "k", vector: (key) => rowOf(keys, key) },
-    { name: "Product", formula: "q × k, element by element", vector: product },
+    { name: "Product", formula: "q × k, by element", vector: product },
     { name: "Score", formula: "q · k", number: (key) => fixed(score(key), 2) },
     { name: "Scaled", formula: scaleName, number: (key) => fixed(map.scale * score(key), 2) },
     bias && { name: "Bias", formula: "+ position", number: (key) => fixed(rowOf(bias, query)[key], 2) },
-    masks && { name: "Mask", formula: "+ 0 or −∞", number: (key) => (isVisible(map, query, key) ? "0" : "−∞") },
+    masks && {
+      name: "Mask",
+      formula: "+ 0 or −∞",
+      number: (key) => (isVisible(map, query, key) ? "0" : "−∞"),
+    },
     { name: "Weight", formula: "softmax", number: (key) => fixed(weight[key], 3), bar: 64 },
     { name: "Value", formula: "v", vector: (key) => rowOf(values, key) },
     { name: "Weighted value", formula: "weight × v", vector: weighted },
   ].filter(Boolean);
 
-  const others = `${rest.length} others`, gap = 16, numberWidth = 52;
-  const left = Math.max(widest(map.keys), map.queries[query].width, rest.length ? textWidth(others) : 0) + 14;
-  const taken = columns.reduce((sum, column) => sum + gap + (column.vector ? 0 : numberWidth + (column.bar ?? 0)), left);
-  const stripWidth = Math.max(128, Math.floor((width - taken + gap) / 4));
+  const gap = 16,
+    numberWidth = 52;
+  const numbered = map.keys.length > MOST_KEYS;
+  const labelled = [map.queries[query], ...listed.map((key) => map.keys[key])];
+  const left = Math.max(widest(labelled), 44) + (numbered ? 44 : 14);
+  const taken = columns.reduce(
+    (sum, column) => sum + gap + (column.vector ? 0 : numberWidth + (column.bar ?? 0)),
+    left,
+  );
+  const stripWidth = Math.max(104, Math.floor((width - taken + gap) / 4));
   let edge = left;
   for (const column of columns) {
     [column.x, column.width] = [edge, column.vector ? stripWidth : numberWidth + (column.bar ?? 0)];
     edge += column.width + gap;
   }
-  const top = 88, yOf = (row) => top + (row + 0.5) * STEP_ROW, bottom = top + (listed.length + (rest.length ? 1 : 0)) * STEP_ROW;
-  const small = { fill: theme.muted, "font-size": 11 }, toTheLeft = { "text-anchor": "end" };
+  const top = 88,
+    yOf = (row) => top + (row + 0.5) * STEP_ROW,
+    bottom = top + (listed.length + (rest.length ? 1 : 0)) * STEP_ROW;
+  const small = { fill: theme.muted, "font-size": 11 };
 
   /** The size that takes the full colour: a few outliers would otherwise leave the rest blank. */
-  function reachOf(vectors, share = 0.98) {
-    const sizes = Float32Array.from(vectors.flatMap((vector) => [...vector]), Math.abs).sort();
-    return sizes[Math.floor(share * (sizes.length - 1))] || sizes.at(-1) || 1;
+  function reachOf(vectors) {
+    const sizes = Float32Array.from(
+      vectors.flatMap((vector) => [...vector]),
+      Math.abs,
+    ).sort();
+    return sizes[Math.floor(0.98 * (sizes.length - 1))] || sizes.at(-1) || 1;
   }
 
   function strip(vector, reach, x, y) {
@@ -52,29 +80,39 @@ function drawSteps(scene, width) {
     return pixels(1, vector.length, colourAt, { x, y: y - 7, width: stripWidth, height: 14 });
   }
 
-  const rule = (x, y) => shape("line", { x1: x, x2: edge - gap, y1: y, y2: y, stroke: theme.rule });
-  const [softmax, , last] = columns.slice(-3), outputReach = reachOf([output]);
+  const rule = (y) => shape("line", { x1: 0, x2: edge - gap, y1: y, y2: y, stroke: theme.rule });
+  const [softmax, , last] = columns.slice(-3),
+    outputReach = reachOf([output]);
   for (const column of columns.filter((each) => each.vector)) {
     column.reach = column === last ? outputReach : reachOf(byWeight.slice(0, MOST_KEYS).map(column.vector));
   }
 
   function bar(share, y) {
-    const box = { x: softmax.x + numberWidth + 6, y: y - 4, height: 8, rx: 2 }, full = softmax.bar - 6;
-    return shape("rect", { ...box, width: (full * share) / Math.max(weight[byWeight[0]], share), fill: theme.line });
+    const box = { x: softmax.x + numberWidth + 6, y: y - 4, height: 8, rx: 2 },
+      full = softmax.bar - 6;
+    return shape("rect", {
+      ...box,
+      width: (full * share) / Math.max(weight[byWeight[0]], share),
+      fill: theme.line,
+    });
   }
 
   function entry(column, key, y) {
     if (column.vector) return strip(column.vector(key), column.reach, column.x, y);
     const strong = column === softmax && weight[key] >= weight[byWeight[0]] / 2;
-    return words(column.number(key), column.x + numberWidth, y, { ...toTheLeft, "data-step": column.name, "font-weight": strong ? 600 : null });
+    return words(column.number(key), column.x + numberWidth, y, {
+      ...TO_THE_LEFT,
+      "data-step": column.name,
+      "font-weight": strong ? 600 : null,
+    });
   }
 
-  const labels = listed.map((key, row) => words(map.keys[key].short, left - 12, yOf(row), toTheLeft));
   const rows = listed.map((key, row) =>
     shape(
       "g",
       { "data-key": key, opacity: isVisible(map, query, key) ? null : 0.45 },
-      labels[row],
+      numbered && words(`${key}`, 2, yOf(row), small),
+      words(map.keys[key].short, left - 12, yOf(row), TO_THE_LEFT),
       columns.map((column) => entry(column, key, yOf(row))),
       bar(weight[key], yOf(row)),
     ),
@@ -83,16 +121,19 @@ function drawSteps(scene, width) {
   function restRow(y) {
     const share = rest.reduce((sum, key) => sum + weight[key], 0);
     return [
-      words(others, left - 12, y, { ...toTheLeft, fill: theme.muted }),
-      words(fixed(share, 3), softmax.x + numberWidth, y, { ...toTheLeft, "data-step": "Rest" }),
+      words(`${rest.length} others`, left - 12, y, { ...TO_THE_LEFT, fill: theme.muted }),
+      words(fixed(share, 3), softmax.x + numberWidth, y, { ...TO_THE_LEFT, "data-step": "Rest" }),
       bar(share, y),
       strip(sumOf(rest), outputReach, last.x, y),
     ];
   }
 
   function heading({ name, formula, x, vector }) {
-    const [place, side] = vector ? [x, {}] : [x + numberWidth, toTheLeft];
-    return [words(name, place, top - 32, { ...side, "font-weight": 600 }), words(formula, place, top - 16, { ...side, ...small })];
+    const [place, side] = vector ? [x, {}] : [x + numberWidth, TO_THE_LEFT];
+    return [
+      words(name, place, top - 32, { ...side, "font-weight": 600 }),
+      words(formula, place, top - 16, { ...side, ...small }),
+    ];
   }
 
   const band = shape("rect", { x: 0, width: edge - gap, height: STEP_ROW, rx: 4, fill: theme.line });
@@ -103,28 +144,37 @@ function drawSteps(scene, width) {
     band,
     words("Query", left, 8, { "font-weight": 600 }),
     words(`q, ${map.width} numbers`, left + textWidth("Query") + 8, 8, small),
-    words(map.queries[query].short, left - 12, 28, { ...toTheLeft, fill: theme.chosen, "font-weight": 600 }),
+    words(map.queries[query].short, left - 12, 28, {
+      ...TO_THE_LEFT,
+      fill: theme.chosen,
+      "font-weight": 600,
+    }),
     strip(q, reachOf([q]), left, 28),
-    words("negative", edge - gap - 128, 8, { ...small, ...toTheLeft }),
+    words("negative", edge - gap - 128, 8, { ...small, ...TO_THE_LEFT }),
     pixels(1, 256, (_, level) => theme.signed[level], { x: edge - gap - 121, y: 5, width: 72, height: 6 }),
-    words("positive", edge - gap, 8, { ...small, ...toTheLeft }),
+    words("positive", edge - gap, 8, { ...small, ...TO_THE_LEFT }),
     columns.map(heading),
-    rule(0, top - 4),
+    rule(top - 4),
     rows,
     rest.length > 0 && restRow(yOf(listed.length)),
-    rule(0, bottom + 4),
-    words("Their sum is the head’s output", last.x - gap, bottom + 20, { ...toTheLeft, "font-weight": 600 }),
+    rule(bottom + 4),
+    words("Their sum is the head’s output", last.x - gap, bottom + 20, {
+      ...TO_THE_LEFT,
+      "font-weight": 600,
+    }),
     strip(output, outputReach, last.x, bottom + 20),
   );
 
   return {
     node,
     at(event) {
-      const { x, y } = pointIn(node, event), key = listed[Math.floor((y - top) / STEP_ROW)];
+      const { x, y } = pointIn(node, event),
+        key = listed[Math.floor((y - top) / STEP_ROW)];
       const column = columns.find((each) => each.vector && x >= each.x && x < each.x + stripWidth);
       const d = column && Math.floor(((x - column.x) / stripWidth) * map.width);
       const tip = (name, vector) => [element("bdi", {}, name), `, element ${d}: ${fixed(vector[d], 3)}`];
-      if (key !== undefined) return { key, tip: column ? tip(column.name, column.vector(key)) : pairTip(scene, query, key) };
+      if (key !== undefined)
+        return { key, tip: column ? tip(column.name, column.vector(key)) : pairTip(scene, query, key) };
       if (column === columns[0] && y < 38) return { tip: tip("Query", q) };
       return column === last && y > bottom + 8 ? { tip: tip("Output", output) } : null;
     },

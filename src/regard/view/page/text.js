@@ -11,7 +11,14 @@ function drawText(scene) {
       return element("span", { class: token.special ? "token special" : "token", ...attributes }, token.text);
     });
     const attributes = { dir: directionOf(tokens), class: tokens.length > LONG_TEXT ? "long" : null };
-    return { spans, node: element("p", attributes, spans.map((span, i) => [i > 0 && tokens[i].spaced && " ", span])) };
+    return {
+      spans,
+      node: element(
+        "p",
+        attributes,
+        spans.map((span, i) => [i > 0 && tokens[i].spaced && " ", span]),
+      ),
+    };
   }
 
   const asking = paragraph(map.queries, { asks: true, answers: !map.crosses });
@@ -27,14 +34,19 @@ function drawText(scene) {
       return key ? { key: Number(key), tip: pairTip(scene, scene.query, Number(key)) } : null;
     },
     mark({ query, pointed }) {
-      const row = rowOf(scene.head.weights, query), most = greatest(row);
+      const row = rowOf(scene.head.weights, query),
+        most = greatest(row);
       answering.spans.forEach((span, key) => {
-        const level = heatLevel(row[key], most), colour = theme.heat[Math.round(0.85 * level)];
-        const faint = level < 36, plain = isVisible(map, query, key) ? "" : theme.muted;
+        const level = heatLevel(row[key], most),
+          colour = theme.heat[Math.round(0.85 * level)];
+        const faint = level < 36,
+          plain = isVisible(map, query, key) ? "" : theme.muted;
         styled(span, { background: faint ? "" : css(colour), color: faint ? plain : inkOn(colour) });
       });
       asking.spans.forEach((span, i) => span.classList.toggle("chosen", i === query));
-      if (!pointed) reveal(asking.node, asking.spans[query]);
+      if (pointed) return;
+      reveal(asking.node, asking.spans[query]);
+      if (map.crosses) reveal(answering.node, answering.spans[row.indexOf(most)]);
     },
   };
 }

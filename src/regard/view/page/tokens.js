@@ -22,7 +22,8 @@ function describeTokens(tokens) {
   return texts.map((text, i) => {
     const special = SPECIAL.test(text);
     const spaced = !hasSpaces || tokens[i].startsWith(" ") || special || SPECIAL.test(texts[i - 1] ?? "");
-    const continues = i > 0 && !spaced && /[\p{L}\p{N}\p{M}]$/u.test(texts[i - 1]) && /^[\p{L}\p{N}\p{M}]/u.test(text);
+    const continues =
+      i > 0 && !spaced && /[\p{L}\p{N}\p{M}]$/u.test(texts[i - 1]) && /^[\p{L}\p{N}\p{M}]/u.test(text);
     return { text, special, spaced, label: continues && !WITHOUT_SPACES.test(text) ? `·${text}` : text };
   });
 }
