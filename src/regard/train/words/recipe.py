@@ -101,10 +101,8 @@ class _Job:
         model = columns_of(method, tally, self._kept(tally.occurrences, self._settings.data), splitter)
         if method == "tfidf" and tally.documents == 1:
             self._say("the text is one line, so all words weigh alike; give each document a line", "warning")
-        self._say(
-            f"a vector has a column for each word, so 1,000 of them take {model.width * 4 / 1000:,.1f} MB; "
-            "data.vocab_size limits that"
-        )
+        size = f"{4 * model.width:,} bytes"
+        self._say(f"a vector has a column for each word, and takes {size}; data.vocab_size limits that")
         return model
 
     def _kept(self, occurrences: Counter[str], data: DataSettings) -> dict[str, int]:

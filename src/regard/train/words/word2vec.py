@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,7 @@ from regard.protocol import Floats
 from regard.tasks.embedding.static.entries import LARGEST
 from regard.train.words.settings import WordSettings
 
+_LONGEST_SENTENCE = 10_000  # words; gensim drops the rest of a longer one
 _SECONDS_BETWEEN_NOTES = 2
 
 
@@ -45,8 +47,7 @@ def learn_vectors(
     note: Callable[[str], None],
 ) -> Floats:
     """[V,E], in the order of `counts`. `length` is the number of words in the file, rare ones too."""
-    gensim = import_module("gensim.models.word2vec")  # it has no types
-    model = gensim.Word2Vec(
+    model = import_module("gensim.models").Word2Vec(  # it has no types
         sg=int(settings.model.objective == "skip-gram"),
         vector_size=settings.model.width,
         window=settings.model.window,
@@ -61,15 +62,31 @@ def learn_vectors(
     model.build_vocab_from_freq(counts)
     epochs = settings.train.epochs
     # gensim's `corpus_file` suits more threads, but skips text: its threads start by bytes and stop by words,
-    # and its batches overflow. LineSentence also divides the lines that training would cut at 10,000 words.
-    with sentences.open("rb") as file:
-        model.train(
-            gensim.LineSentence(file), total_words=length, epochs=epochs, callbacks=[_Notes(epochs, note)]
-        )
+    # and its batches overflow.
+    with closing(_Sentences(sentences)) as corpus:
+        model.train(corpus, total_words=length, epochs=epochs, callbacks=[_Notes(epochs, note)])
     vectors: Floats = model.wv.vectors
     if not (np.abs([vectors.min(), vectors.max()]) <= LARGEST).all():
         raise RegardError("training diverged, so nothing was saved; lower train.learning_rate")
     return vectors
+
+
+class _Sentences:
+    """A thread of gensim's reads these. It outlives an interrupted run, and must then end without a fault."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._is_closed = path, False
+
+    def __iter__(self) -> Iterator[list[str]]:
+        with self._path.open(encoding="utf-8") as file:
+            for words in map(str.split, file):
+                if self._is_closed:
+                    return
+                for start in range(0, len(words), _LONGEST_SENTENCE):
+                    yield words[start : start + _LONGEST_SENTENCE]
+
+    def close(self) -> None:
+        self._is_closed = True
 
 
 class _Notes:
