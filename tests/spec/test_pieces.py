@@ -101,10 +101,10 @@ def test_settings_overrule_the_tokenizers_file(tiny, folder_of, edit, kind, chan
     assert found != list(map(open_checkpoint(tiny(kind.removesuffix("-"))[0]).tokenizer.encode, TEXTS))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_vocabulary_saved_on_windows_is_the_same(tiny, folder_of, encoding):
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\r"), ("utf-8-sig", " \n"), ("utf-16", "\r\n")])
+def test_a_vocabulary_that_an_editor_saved_is_the_same(tiny, folder_of, encoding, end):
     path = folder_of("bert-") / "vocab.txt"
-    path.write_text(path.read_text("utf-8"), encoding, newline="\r\n")
+    path.write_text(f"{path.read_text('utf-8')}\n\n".replace("\n", end), encoding, newline="")
     tokenizer = open_checkpoint(path.parent).tokenizer
     assert tokenizer.pieces(TEXTS) == open_checkpoint(tiny("bert")[0]).tokenizer.pieces(TEXTS)
     assert tokenizer.label(0) == "[PAD]"

@@ -1,5 +1,6 @@
 """The tokenizers of published encoders. As in transformers, their settings overrule tokenizer.json."""
 
+import re
 from pathlib import Path
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
@@ -39,8 +40,8 @@ def load_published(folder: Path, files: layout.FileSet, settings: Settings, clas
 
 def _read_word_pieces(path: Path, named: dict[str, str]) -> Tokenizer:
     """vocab.txt has a token on each line. Some tokens are characters at which `splitlines` would cut."""
-    lines = read_text(path).removesuffix("\n").split("\n")
-    ids = {line.removesuffix("\r"): number for number, line in enumerate(lines)}
+    lines = re.split(r"\r\n?|\n", read_text(path).rstrip(" \t\r\n"))
+    ids = {line.rstrip(" \t"): number for number, line in enumerate(lines)}
     unknown, first, last = (named.get(f"{role}_token", role) for role in ("unk", "cls", "sep"))
     for token in (unknown, first, last):
         if token not in ids:

@@ -47,6 +47,7 @@ class JsonTokenizer:
         tokenizer.add_tokens([tokenizers.AddedToken(self._gap, normalized=False)])
         self._gap_id = tokenizer.token_to_id(self._gap)
         self._bytes: dict[int | None, bytes] = dict.fromkeys((*specials.values(), self._gap_id), b"")
+        assert self._gap_id is not None
         framed = self.encode(self._gap)
         place = framed.index(self._gap_id)
         self.frame = tuple(framed[:place]), tuple(framed[place + 1 :])
