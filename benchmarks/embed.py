@@ -7,7 +7,8 @@ machine's limits need a C++ compiler ($CXX, or c++).
   quality   TF-IDF, Word2Vec and contextual vectors on STS, WiC and pairs of words; needs the `words` extra
 
 One system runs at a time, in a fresh process and after a warm-up. The systems take turns, and each keeps its
-best run. Short trials first find each peer's best settings.
+best run. Short trials first find each peer's best settings. For a quick look, give
+--systems regard onnx-quantised, which is the fastest peer.
 """
 
 import argparse

@@ -16,7 +16,7 @@ from regard.kernels import choose_variant
 from regard.spec import Checkpoint
 
 _WARM_UP_LINES = 64
-_SAMPLE_RUNS, _SAMPLE_RUN = 3, 128
+_SAMPLE_RUNS, _SAMPLE_RUN = 3, 96
 
 
 @dataclass
@@ -35,6 +35,8 @@ def speed_report(entries: dict[str, Entry], checkpoint: Checkpoint, pairs: Pairs
     before = _limits(threads)
     for number in range(1, rounds + 1):
         for key, result in results.items():
+            if number > 1 and key in PEERS and result.seconds > 2 * _fastest_peer(results):
+                continue
             runs = [("embed", some, result.settings) for some in (lines[:_WARM_UP_LINES], lines)]
             _, run, cosines = call(entries[key].system, *runs, ("cosines",))
             result.seconds = min(result.seconds, run.seconds)
@@ -49,7 +51,7 @@ def speed_report(entries: dict[str, Entry], checkpoint: Checkpoint, pairs: Pairs
         "Lines": f"{len(lines):,} of the STS benchmark's development set, {sum(lengths):,} tokens",
         "CPU": f"{cpu_name()}; threads: {threads}",
         "Versions": "; ".join([f"regard {__version__} ({choose_variant()} kernels)", *versions]),
-        "Rounds": f"{rounds}, of which the best counts",
+        "Rounds": f"{rounds}, of which the best counts; 1 for a peer under half as fast as another",
     }
     if held_to_avx2():
         facts["Held to AVX2"] = "regard, torch and the peak, but not ONNX Runtime, which has no such switch"
@@ -105,14 +107,18 @@ def _tuned(entry: Entry, sample: list[str]) -> Result:
     return Result(entry.system.name, best, trials)
 
 
+def _fastest_peer(results: dict[str, Result]) -> float:
+    return min(results[key].seconds for key in PEERS if key in results)
+
+
 def _row(result: Result, results: dict[str, Result], lines: int) -> dict[str, str]:
     row = {
         "System": result.name,
         "Settings": _described(result.settings) or "its defaults",
         "Lines/s": f"{lines / result.seconds:,.0f}",
     }
-    if peers := [results[key].seconds for key in PEERS if key in results]:
-        row["× the fastest peer"] = f"{min(peers) / result.seconds:.2f}"
+    if results.keys() & PEERS:
+        row["× the fastest peer"] = f"{_fastest_peer(results) / result.seconds:.2f}"
     if quantised := results.get("onnx-quantised"):
         row["× quantised ONNX"] = f"{quantised.seconds / result.seconds:.2f}"
     return row | {"STS Spearman": f"{result.spearman:.2f}"}

@@ -53,7 +53,7 @@ def entry(key: str, checkpoint: Checkpoint, threads: int, this_python: bool) -> 
         options["tokenizer"] = hf_hub_download(ONNX_MODEL, "tokenizer.json")
         name = f"ONNX Runtime {key.removeprefix('onnx-')}"
         system = System(name=name, python=python, worker="embed_onnx", options=options)
-        choices = {"side_by_side": (True, False), "batch_tokens": (256, 64, 128, 512, 1024, 2048)}
+        choices = {"side_by_side": (True, False), "batch_tokens": (256, 128, 512, 1024)}
         return Entry(system, choices, environment.versions("onnxruntime", "tokenizers"))
     variables = _TORCH_ON_AVX2 if held_to_avx2() else {}
     system = System(
@@ -61,7 +61,7 @@ def entry(key: str, checkpoint: Checkpoint, threads: int, this_python: bool) -> 
     )
     # Without instructions for it, bfloat16 is many times slower.
     precisions = ("bfloat16", "float32") if _has_bfloat16() and not variables else ("float32",)
-    choices = {"precision": precisions, "batch_size": (64, 16, 32, 128)}
+    choices = {"precision": precisions, "batch_size": (32, 16, 96)}
     return Entry(system, choices, environment.versions("sentence-transformers", "torch"))
 
 
