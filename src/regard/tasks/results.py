@@ -1,6 +1,6 @@
 """What the tasks give back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from regard.text.content import Content
@@ -32,6 +32,8 @@ class Translated:
     content: Content
     translation: Translation  # with the markup spelled out
     fallbacks: tuple[str, ...] = ()  # the repairs that it needed, each named once
+    # Each sentence that the model has just translated, and its translation, as both texts spell them.
+    sentences: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import re
 from codecs import utf_8_decode
 from collections import deque
+from itertools import islice
 
 from regard.protocol import NO_TOKEN
 from regard.search import Row, Scores
@@ -117,9 +118,16 @@ class Draft:
             warnings.append(
                 f"this result holds the last {len(self.tokens):,} of {self.count:,} tokens streamed"
             )
-        scored = None if self._plan.logprobs is None else list(map(self._scored, self.tokens, self._scores))
         text = "".join(self._chunks)
-        return Generation(text, list(self.tokens), self.finish_reason, len(self.prompt), warnings, scored)
+        return Generation(
+            text, list(self.tokens), self.finish_reason, len(self.prompt), warnings, self.scores()
+        )
+
+    def scores(self, first: int = 0) -> list[TokenScore] | None:
+        """Of `tokens` from the `first`, if the plan asks for them."""
+        if self._plan.logprobs is None:
+            return None
+        return list(map(self._scored, islice(self.tokens, first, None), islice(self._scores, first, None)))
 
     def _scored(self, token: int, scores: Scores) -> TokenScore:
         others = tuple(

@@ -18,7 +18,9 @@ class UnknownModelError(RegardError):
 class ServedModel:
     name: str  # as it was given
     abilities: frozenset[Ability]
-    pairs: tuple[tuple[str, str], ...] = ()  # (source, target), with "*" for a side that the model leaves open
+    pairs: tuple[
+        tuple[str, str], ...
+    ] = ()  # (source, target), with "*" for a side that the model leaves open
     context: int | None = None  # of a language model, in tokens
 
 

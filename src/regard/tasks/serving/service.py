@@ -1,18 +1,38 @@
 """The calls that a server makes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import asyncio
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from time import perf_counter
+from typing import Any, TypeVar
 
+from regard.errors import RegardError
+from regard.formats import format_of
+from regard.kernels import default_threads
 from regard.spec import DownloadProgress
-from regard.tasks.embedding.options import EmbeddingOptions
+from regard.tasks.embedding.options import EmbeddingOptions, checked_texts
 from regard.tasks.embedding.representation import Embedded
 from regard.tasks.generation.language_model import Prompt
 from regard.tasks.loading import RunOptions
-from regard.tasks.options import DEFAULT_BEAMS
+from regard.tasks.options import DEFAULT_BEAMS, MAX_BEAMS, SearchOptions, require_whole
 from regard.tasks.results import Generation, Summary
-from regard.tasks.serving.admission import Limits
+from regard.tasks.serving.admission import Admission, Limits, OverloadedError, size_of
+from regard.tasks.serving.catalogue import Catalogue
+from regard.tasks.serving.cores import Cores
+from regard.tasks.serving.jobs import AbandonedError, Desks, Job
 from regard.tasks.serving.results import Answer, Figures, ServedModel, TranslatedFile
-from regard.tasks.serving.streams import Stream
+from regard.tasks.serving.scheduler import Scheduler
+from regard.tasks.serving.sharing import Shared
+from regard.tasks.serving.streams import Feed, Stream
+from regard.tasks.summary.summarizing import SummaryOptions
+
+_Result = TypeVar("_Result")
+
+# While another thread runs Python, a lane waits so long for the GIL, and it does so several times a step.
+_SWITCH_SECONDS = 0.0002
+_MAX_COPIES = 128
 
 
 class Service:
@@ -37,7 +57,21 @@ class Service:
         progress: DownloadProgress | None = None,
     ) -> None:
         """Load all the models now; it needs no event loop. `beams` is for translation."""
-        raise NotImplementedError
+        self._beams = SearchOptions(beams=beams).beams
+        self._scheduler = Scheduler(Cores(running.threads or default_threads()))
+        try:
+            self._catalogue = Catalogue(
+                models, Shared(scheduler=self._scheduler, **asdict(running)), progress
+            )
+        except BaseException:
+            self._scheduler.close()
+            raise
+        self.models, self.pairs = self._catalogue.models, self._catalogue.pairs
+        self.notices = self._catalogue.notices
+        self._admission, self._desks = Admission(limits), Desks()
+        self._threads = ThreadPoolExecutor(limits.requests, "request")
+        self._switch_seconds = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
 
     async def translate(
         self,
@@ -50,16 +84,44 @@ class Service:
         attention: bool = False,
     ) -> list[Answer]:
         """With the first model that has the pair. HTML gets no alternatives, and refuses `attention`."""
-        raise NotImplementedError
+        require_whole("alternatives", alternatives, 0, MAX_BEAMS - 1)
+        if html and attention:
+            raise RegardError("attention is given for plain text, not for HTML")
+        n_best = 1 if html else 1 + alternatives
+        options = SearchOptions(beams=max(self._beams, n_best), n_best=n_best)
+
+        def work() -> list[Answer]:
+            translating = self._catalogue.translating(source, target, options)
+            checked = list(checked_texts("texts", texts))
+            return translating.html(checked) if html else translating.texts(checked, attention=attention)
+
+        return await self._answer(work, size_of(texts))
 
     async def translate_file(self, name: str, data: bytes, source: str, target: str) -> TranslatedFile:
         """`name` chooses the format and begins messages. No file is opened."""
-        raise NotImplementedError
+        format, options = format_of(name), SearchOptions(beams=self._beams)
+
+        def work() -> TranslatedFile:
+            return self._catalogue.translating(source, target, options).file(name, format, data)
+
+        return await self._answer(work, 1 + len(data))
 
     async def summarize(
-        self, model: str | None, texts: Sequence[str], *, max_words: int | None = None, beams: int | None = None
+        self,
+        model: str | None,
+        texts: Sequence[str],
+        *,
+        max_words: int | None = None,
+        beams: int | None = None,
     ) -> list[Summary]:
-        raise NotImplementedError
+        summarizer = self._catalogue.summarizer(model)
+        options = SummaryOptions(max_words=max_words, beams=beams)
+
+        def work() -> list[Summary]:
+            placed = [(f"texts[{index}]", text) for index, text in enumerate(checked_texts("texts", texts))]
+            return summarizer.run(placed, options)
+
+        return await self._answer(work, size_of(texts))
 
     async def generate(
         self, model: str | None, prompts: Sequence[Prompt], options: Mapping[str, Any], *, copies: int = 1
@@ -69,13 +131,21 @@ class Service:
         A prompt is a text, token ids or chat messages. `options` are GenerationOptions, but for `beams`,
         `length_penalty` and `slide`. The caller bounds `max_tokens`.
         """
-        raise NotImplementedError
+        writer, size = self._catalogue.writer(model), _copied(prompts, copies)
+        return await self._answer(lambda: self._scheduler.run(writer.items(prompts, options, copies)), size)
 
     async def stream(
         self, model: str | None, prompts: Sequence[Prompt], options: Mapping[str, Any], *, copies: int = 1
     ) -> Stream:
         """`generate` in chunks. Awaiting it raises whatever is wrong with the request, before any chunk."""
-        raise NotImplementedError
+        writer, feed = self._catalogue.writer(model), Feed()
+
+        def work() -> None:
+            items = writer.items(prompts, options, copies, feed.put)
+            feed.begin()
+            self._scheduler.run(items)
+
+        return await Stream(feed, *self._start(work, _copied(prompts, copies))).begun()
 
     async def embed(
         self,
@@ -84,11 +154,64 @@ class Service:
         options: EmbeddingOptions | None = None,
     ) -> Embedded:
         """A row for each text, or for each list of the model's token ids."""
-        raise NotImplementedError
+        embedder, chosen = self._catalogue.embedder(model), options or EmbeddingOptions()
+
+        def work() -> Embedded:
+            given: Sequence[Any] = inputs
+            if isinstance(given, list | tuple) and given and all(isinstance(i, list | tuple) for i in given):
+                return embedder.ids(given, chosen)
+            return embedder.texts(list(checked_texts("inputs", given)), chosen)
+
+        return await self._answer(work, size_of(inputs))
 
     def figures(self) -> Figures:
-        raise NotImplementedError
+        admission, scheduler = self._admission, self._scheduler
+        queued, rows = scheduler.load()
+        return Figures(
+            requests=admission.requests,
+            size=admission.size,
+            queued=queued,
+            rows=rows,
+            refused=admission.refused,
+            cancelled=admission.cancelled,
+            steps=scheduler.steps,
+            tokens_read=scheduler.tokens_read,
+            tokens_written=scheduler.tokens_written,
+        )
 
     async def close(self) -> None:
         """Refuse new requests, finish the accepted ones, and end the threads."""
-        raise NotImplementedError
+        self._admission.is_closed = True
+        await asyncio.to_thread(self._threads.shutdown)
+        await asyncio.to_thread(self._scheduler.close)
+        sys.setswitchinterval(self._switch_seconds)
+
+    async def _answer(self, work: Callable[[], _Result], size: int) -> _Result:
+        job, outcome = self._start(work, size)
+        try:
+            return await outcome
+        except asyncio.CancelledError:
+            job.abandon()
+            raise
+
+    def _start(self, work: Callable[[], _Result], size: int) -> tuple[Job, "asyncio.Future[_Result]"]:
+        self._admission.enter(size)
+        job, start = Job(self._desks.for_size(size)), perf_counter()
+
+        def leave(_: object) -> None:
+            cancelled = outcome.cancelled() or isinstance(outcome.exception(), AbandonedError)
+            self._admission.leave(size, perf_counter() - start, cancelled=cancelled)
+
+        try:
+            outcome = self._threads.submit(job.run, work)
+        except RuntimeError:  # the system allows no more threads
+            job.abandon()
+            self._admission.leave(size, 0, cancelled=True)
+            raise OverloadedError("the server has no thread to spare; try again in 1 s") from None
+        outcome.add_done_callback(leave)  # before the caller hears, who may ask again at once
+        return job, asyncio.wrap_future(outcome)
+
+
+def _copied(prompts: Sequence[Prompt], copies: int) -> int:
+    require_whole("the number of continuations", copies, 1, _MAX_COPIES)
+    return copies * size_of(prompts)

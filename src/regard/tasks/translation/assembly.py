@@ -100,6 +100,7 @@ def assemble(whole: Protected, pieces: Sequence[Piece], n_best: int, space: str)
         contents[0],
         Translation(alternatives[0].text, alternatives[0].score, warnings, alternatives),
         tuple(dict.fromkeys(fallback for piece in pieces for fallback in piece.found[0].fallbacks)),
+        tuple((_source(whole, piece), spelled(next(_versions(piece))[2])) for piece in pieces),
     )
 
 
@@ -113,6 +114,11 @@ def _parts(choice: _Choice | None) -> list[Content]:
         _, _, choice, part = choice
         parts.append(part)
     return parts[::-1]
+
+
+def _source(whole: Protected, piece: Piece) -> str:
+    marks = whole.marks[piece.inner.start : piece.inner.stop]
+    return spelled((*written(whole.text, whole.slots, marks, range(piece.start, piece.end)),))
 
 
 def _versions(piece: Piece) -> Iterator[tuple[bool, float, Content]]:

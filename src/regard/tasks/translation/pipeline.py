@@ -1,6 +1,7 @@
 """From contents to their translations, a window at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from hashlib import sha256
@@ -10,7 +11,7 @@ from regard.errors import RegardError
 from regard.files import StrPath
 from regard.kernels import choose_variant
 from regard.search import BeamSearch, GuidedSearch, Hypothesis, Request
-from regard.spec import DownloadProgress, GenerationSettings
+from regard.spec import DownloadProgress, GenerationSettings, TranslationTask
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions
 from regard.tasks.results import Translated
@@ -39,13 +40,20 @@ class Pipeline:
         progress: DownloadProgress | None,
     ) -> None:
         checkpoint, self.task = open_translation(model, source, target, prefix, progress)
-        self._checkpoint = checkpoint
+        self.checkpoint = checkpoint
         _ = checkpoint.tokenizer  # a damaged one is refused now
         self._running, self.decoders = running, running.load(checkpoint)
         self.notices = [
             f"{checkpoint.name}: its generation setting {name} is not applied"
             for name in self.task.generation.ignored
         ]
+
+    def for_task(self, task: TranslationTask) -> "Pipeline":
+        """Another pair of the same model, with the same weights and tokenizer."""
+        other = copy(self)
+        other.task = task
+        vars(other).pop("_guarded", None)
+        return other
 
     def run(
         self,
@@ -66,7 +74,7 @@ class Pipeline:
     def translate(self, window: Window, options: SearchOptions, find: Find) -> list[Translated]:
         """`find` does the searching, as `method` says."""
         if options.raw:
-            return translate_raw(self._checkpoint, self.task, window, options, find)
+            return translate_raw(self.checkpoint, self.task, window, options, find)
         return self._guarded(window, options, find)
 
     def method(self, options: SearchOptions, requests: list[Request]) -> Method:
@@ -78,7 +86,7 @@ class Pipeline:
         """It changes whenever a result could."""
         settings = vars(options) | {"glossary": options.glossary and options.glossary.fingerprint}
         running = self._running.precision, self._running.device, choose_variant()
-        facts = __version__, self._checkpoint.fingerprint, self.task, running, settings
+        facts = __version__, self.checkpoint.fingerprint, self.task, running, settings
         return sha256(ascii(facts).encode()).hexdigest()
 
     def _find(
@@ -93,7 +101,7 @@ class Pipeline:
         tokens = sum(len(request.source) for request in requests)
         for index, hypotheses in searcher.search(self.method(options, requests), requests):
             if not (hypotheses or requests[index].guide):
-                raise RegardError(f"{self._checkpoint.name}: the generation settings ban every token")
+                raise RegardError(f"{self.checkpoint.name}: the generation settings ban every token")
             found[index] = hypotheses
             if progress and characters:
                 progress(characters * len(requests[index].source) / tokens)
@@ -103,7 +111,7 @@ class Pipeline:
     def _guarded(self) -> Callable[[Window, SearchOptions, Find], list[Translated]]:
         from regard.tasks.translation.guarded import Guarded  # which --raw starts sooner without
 
-        return Guarded(self._checkpoint, self.task, self.decoders).translate
+        return Guarded(self.checkpoint, self.task, self.decoders).translate
 
     def _generation(self, options: SearchOptions) -> GenerationSettings:
         settings = self.task.generation

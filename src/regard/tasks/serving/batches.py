@@ -1,0 +1,153 @@
+"""Searches, encodings and single calls, as the scheduler steps them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from regard.protocol import Decoder, Encoder
+from regard.tasks.searching import Decoders, Method
+from regard.tasks.serving.jobs import Job
+from regard.tasks.serving.lines import TURN_TOKENS, Batch, Item
+
+# Setting a decoder up takes as long as three steps, so a few that have stayed small are kept.
+_SPARE_DECODERS, _SMALL_PLACES = 4, 16
+
+
+class Runner:
+    """A model's decoders, for the lanes alone."""
+
+    def __init__(self, decoders: Decoders, *, on_engine: bool) -> None:
+        self.decoders, self.on_engine = decoders, on_engine
+        self._spare: list[Decoder] = []
+
+    def take(self) -> Decoder:
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return self.decoders()
+
+    def give_back(self, decoder: Decoder, most_places: float) -> None:
+        if most_places <= _SMALL_PLACES and len(self._spare) < _SPARE_DECODERS:
+            self._spare.append(decoder)
+
+
+@dataclass(frozen=True)
+class Searches:
+    """An item's work is a `Request`, and its result the hypotheses."""
+
+    runner: Runner
+    method: Method
+    places_per_text: int
+
+    @property
+    def rows(self) -> int:
+        return self.method.beams
+
+    @property
+    def capacity(self) -> float:
+        return self.places_per_text * self.runner.decoders.sentences_at_once(self.rows)
+
+    @property
+    def on_engine(self) -> bool:
+        return self.runner.on_engine
+
+    def lanes(self, items: int, tokens: int) -> int:
+        decoders = self.runner.decoders
+        return decoders.lanes_for(self.rows * min(items, decoders.sentences_at_once(self.rows)))
+
+    def start(self) -> Batch:
+        return _SearchBatch(self.runner, self.method)
+
+
+class _SearchBatch(Batch):
+    def __init__(self, runner: Runner, method: Method) -> None:
+        self._runner, self._decoder = runner, runner.take()
+        self._search = method.start(self._decoder)
+        self._items: dict[int, Item] = {}
+
+    def add(self, items: Sequence[Item]) -> None:
+        self._items |= {id(item): item for item in items}
+        self._search.add({id(item): item.work for item in items})
+
+    def drop(self, items: Sequence[Item]) -> None:
+        self._search.drop({id(self._items.pop(id(item))) for item in items})
+
+    def step(self) -> list[Item]:
+        self.written, found = len(self._search), self._search.step()
+        for key, hypotheses in found.items():
+            self._items[key].result = hypotheses
+        return [self._items.pop(key) for key in found]
+
+    def close(self, most_places: float) -> None:
+        self._runner.give_back(self._decoder, most_places)
+
+
+class _OneStep(Batch):
+    """All its items are done in the turn in which they join."""
+
+    def add(self, items: Sequence[Item]) -> None:
+        self._items = list(items)
+
+    def drop(self, items: Sequence[Item]) -> None:
+        raise AssertionError("no item stays")
+
+
+@dataclass(frozen=True)
+class Encodings:
+    """An item's work is a sequence of ids, and its result their vectors."""
+
+    encoder: Encoder
+    layer: int
+    most_lanes: int
+    on_engine: bool
+    rows = 1
+
+    @property
+    def capacity(self) -> float:
+        return self.most_lanes * TURN_TOKENS
+
+    def lanes(self, items: int, tokens: int) -> int:
+        return max(1, min(self.most_lanes, items, tokens // TURN_TOKENS))
+
+    def start(self) -> Batch:
+        return _EncodingBatch(self)
+
+
+class _EncodingBatch(_OneStep):
+    def __init__(self, kind: Encodings) -> None:
+        self._kind = kind
+
+    def step(self) -> list[Item]:
+        items, self._items = self._items, []
+        vectors = self._kind.encoder.encode([item.work for item in items], self._kind.layer)
+        ends = list(accumulate(item.tokens for item in items[:-1]))
+        for item, own in zip(items, np.split(vectors, ends), strict=True):
+            item.result = own
+        return items
+
+
+@dataclass(frozen=True)
+class Calls:
+    """An item's work is a function that uses a model, and shares no batch."""
+
+    job: Job
+    on_engine: bool
+    rows = capacity = 1
+
+    def lanes(self, items: int, tokens: int) -> int:
+        return 1
+
+    def start(self) -> Batch:
+        return _CallBatch()
+
+
+class _CallBatch(_OneStep):
+    def step(self) -> list[Item]:
+        (item,), self._items = self._items, []
+        try:
+            item.result = item.work()
+        except Exception as failure:  # it may have changed a decoder, so it cannot be tried again
+            item.job.fail(failure)
+        return [item]

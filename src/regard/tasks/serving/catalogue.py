@@ -1,0 +1,115 @@
+"""The models that were named at the start, and what each is found to do."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from regard.errors import RegardError
+from regard.spec import Checkpoint, DownloadProgress, normalize_language, open_checkpoint
+from regard.spec.reading import brief
+from regard.spec.summarization import SUMMARIZATION
+from regard.spec.translation import ANY, Direction, describe
+from regard.tasks.embedding.model import EmbeddingModel
+from regard.tasks.options import SearchOptions
+from regard.tasks.serving.results import Ability, ServedModel, UnknownModelError
+from regard.tasks.serving.sharing import Shared
+from regard.tasks.serving.translating import Pairs, Translating
+from regard.tasks.serving.writing import Writer
+from regard.tasks.summary.summarizing import Summarizing
+
+_Model = TypeVar("_Model")
+
+
+class Catalogue:
+    def __init__(self, names: Sequence[str], shared: Shared, progress: DownloadProgress | None) -> None:
+        if not names:
+            raise RegardError("there is nothing to serve; name a model with -m")
+        self._shared, self._translators = shared, list[Pairs]()
+        self._summarizers: dict[str, Summarizing] = {}
+        self._writers: dict[str, Writer] = {}
+        self._embedders: dict[str, EmbeddingModel] = {}
+        self.notices: list[str] = []
+        self.models = tuple(self._open(name, progress) for name in dict.fromkeys(names))
+        self.pairs = tuple(sorted({pair for model in self.models for pair in model.pairs}))
+        self.notices = list(dict.fromkeys(self.notices))
+        # One that names its languages goes before one that would try any.
+        self._translators.sort(key=lambda pairs: not pairs.checkpoint.language_pairs)
+
+    def translating(self, source: str, target: str, options: SearchOptions) -> Translating:
+        languages = normalize_language(source), normalize_language(target)
+        for pairs in self._translators:
+            try:
+                task = pairs.checkpoint.translation(source, target)
+            except RegardError:
+                continue
+            return pairs.between(task, source, target, options)
+        able = describe(Direction(*pair) for pair in self.pairs)
+        raise RegardError(
+            f"no model here translates from {languages[0]} to {languages[1]}"
+            + (f", only {able}" if able else "; start the server with one that does")
+        )
+
+    def summarizer(self, name: str | None) -> Summarizing:
+        return self._chosen(self._summarizers, name, "summarise")
+
+    def writer(self, name: str | None) -> Writer:
+        return self._chosen(self._writers, name, "generate text")
+
+    def embedder(self, name: str | None) -> EmbeddingModel:
+        return self._chosen(self._embedders, name, "embed")
+
+    def _chosen(self, able: dict[str, _Model], name: str | None, doing: str) -> _Model:
+        remedy = f"name one of {', '.join(able)}" if able else "start the server with one that does"
+        if name is None:
+            if not able:
+                raise RegardError(f"no model here can {doing}; {remedy}")
+            return next(iter(able.values()))
+        if all(model.name != name for model in self.models):
+            served = ", ".join(model.name for model in self.models)
+            raise UnknownModelError(f"the model {brief(repr(name))} is not served; the models are {served}")
+        if name not in able:
+            raise RegardError(f"{name} does not {doing}; {remedy}")
+        return able[name]
+
+    def _open(self, name: str, progress: DownloadProgress | None) -> ServedModel:
+        try:
+            checkpoint = open_checkpoint(name, progress)
+        except RegardError:
+            if not os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111 (pathlib may raise)
+                raise
+            checkpoint = None  # it is a static model, or else is refused again below
+        if checkpoint is None or checkpoint.config.kind == "encoder-only" or checkpoint.declared_embedding:
+            self._embedders[name] = EmbeddingModel(name, self._shared, progress)
+            return ServedModel(name, frozenset({"embed"}))
+        if checkpoint.config.kind == "encoder-decoder":
+            return self._open_encoder_decoder(name, checkpoint)
+        writer = self._writers[name] = Writer(name, self._shared)
+        self.notices += writer.model.notices
+        abilities: set[Ability] = {"generate", "chat"} if checkpoint.chat_template else {"generate"}
+        return ServedModel(name, frozenset(abilities), context=writer.model.positions)
+
+    def _open_encoder_decoder(self, name: str, checkpoint: Checkpoint) -> ServedModel:
+        """One that does not say what it is for is offered for whatever the commands would let it try."""
+        abilities: set[Ability] = set()
+        pairs, is_declared = checkpoint.language_pairs, SUMMARIZATION in (t.name for t in checkpoint.tasks)
+        if not pairs and _allows(lambda: checkpoint.translation(None, None)):
+            pairs = ((ANY, ANY),)
+        if pairs:
+            abilities.add("translate")
+            self._translators.append(Pairs(name, self._shared))
+            for task in checkpoint.tasks:
+                ignored = (task.generation or checkpoint.required_generation()).ignored
+                self.notices += [f"{name}: its generation setting {each} is not applied" for each in ignored]
+        if is_declared or not pairs or (pairs == ((ANY, ANY),) and _allows(checkpoint.summarization)):
+            abilities.add("summarize")
+            summarizer = self._summarizers[name] = Summarizing(name, None, self._shared, None)
+            self.notices += summarizer.notices
+        return ServedModel(name, frozenset(abilities), pairs)
+
+
+def _allows(task: Callable[[], object]) -> bool:
+    with suppress(RegardError):
+        task()
+        return True
+    return False

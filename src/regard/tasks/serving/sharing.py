@@ -1,0 +1,108 @@
+"""Loading models so that the library's own code, run by a job, leaves all arithmetic to the scheduler."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from regard import engine
+from regard.engine.sequences import whole_runs
+from regard.protocol import Decoder, Encoder, Floats, Ids, Rows, Step
+from regard.search import Found, Request, places
+from regard.spec import Checkpoint
+from regard.tasks.loading import RunOptions
+from regard.tasks.searching import Decoders, Method, Searcher
+from regard.tasks.serving.batches import Calls, Encodings, Runner, Searches
+from regard.tasks.serving.jobs import Job
+from regard.tasks.serving.lines import Item
+from regard.tasks.serving.scheduler import Scheduler
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shared(RunOptions):
+    """A checkpoint is loaded once, however many tasks it has."""
+
+    scheduler: Scheduler
+    _runners: dict[Path, Runner] = field(default_factory=dict)
+
+    def runner(self, checkpoint: Checkpoint) -> Runner:
+        if checkpoint.folder not in self._runners:
+            decoders = super().load(checkpoint)
+            on_engine = decoders.lanes is self.scheduler.cores
+            self._runners[checkpoint.folder] = Runner(decoders, on_engine=on_engine)
+        return self._runners[checkpoint.folder]
+
+    def load(self, checkpoint: Checkpoint, **_: Any) -> Decoders:
+        return _Decoders(self.scheduler, self.runner(checkpoint), self.batch_size)
+
+    def load_encoder(self, checkpoint: Checkpoint) -> Encoder:
+        return _Encoder(self.scheduler, super().load_encoder(checkpoint))
+
+    def on_engine(self, checkpoint: Checkpoint, **options: Any) -> engine.Model | None:
+        if model := super().on_engine(checkpoint, **options):
+            model.lanes = self.scheduler.cores
+        return model
+
+
+class _Decoders(Decoders):
+    def __init__(self, scheduler: Scheduler, runner: Runner, batch_size: int | None) -> None:
+        super().__init__(partial(_Decoder, scheduler, runner), runner.decoders.lanes, batch_size)
+        self._searcher = _Searcher(self, scheduler, runner)
+
+    @contextmanager
+    def searcher(self) -> Iterator[Searcher]:
+        yield self._searcher
+
+
+class _Searcher(Searcher):
+    def __init__(self, decoders: Decoders, scheduler: Scheduler, runner: Runner) -> None:
+        super().__init__(decoders)
+        self._scheduler, self._runner = scheduler, runner
+
+    def search(
+        self, method: Method, requests: Sequence[Request], places_per_text: int = 1
+    ) -> Generator[Found, None, None]:
+        job, kind = Job.current(), Searches(self._runner, method, places_per_text)
+        # The longest go first, so none is left to run alone.
+        order = sorted(range(len(requests)), key=lambda index: -len(requests[index].source))
+        items = [Item(job, kind, r, len(r.source), places(r)) for r in map(requests.__getitem__, order)]
+        yield from zip(order, self._scheduler.run(items), strict=True)
+
+
+class _Decoder:
+    """For alignment, which steps a decoder of its own: each call waits for a turn."""
+
+    def __init__(self, scheduler: Scheduler, runner: Runner) -> None:
+        self._scheduler, self._kind = scheduler, Calls(Job.current(), runner.on_engine)
+        self._decoder: Decoder = runner.decoders()
+
+    def join(self, sources: Sequence[Sequence[int]]) -> None:
+        for run in whole_runs(sources):
+            self._call(partial(self._decoder.join, run), sum(map(len, run)))
+
+    def keep(self, rows: Rows) -> None:
+        self._decoder.keep(rows)
+
+    def step(self, tokens: Ids, **options: Any) -> Step:
+        return self._call(partial(self._decoder.step, tokens, **options), len(tokens))
+
+    def _call(self, work: Callable[[], _Result], tokens: int) -> _Result:
+        result: _Result = self._scheduler.run([Item(self._kind.job, self._kind, work, tokens, 1)])[0]
+        return result
+
+
+class _Encoder:
+    def __init__(self, scheduler: Scheduler, encoder: Encoder) -> None:
+        self._scheduler, self._encoder = scheduler, encoder
+        self._on_engine = isinstance(encoder, engine.EngineEncoder)
+
+    def encode(self, sequences: Sequence[Sequence[int]], layer: int) -> Floats:
+        lanes = self._scheduler.workers if self._on_engine else 1
+        job, kind = Job.current(), Encodings(self._encoder, layer, lanes, self._on_engine)
+        return np.concatenate(self._scheduler.run([Item(job, kind, ids, len(ids), 1) for ids in sequences]))
