@@ -95,12 +95,9 @@ def _thumbnail(weights: Floats) -> str:
 
 def _most_telling(found: AttentionMap) -> int:
     """The head that the page opens on: it picks out many keys sharply, and not by their place alone."""
-    coverage = found.weights.max(2).mean(2)
-    if not found._crosses:
-        for name, shares in found.measures.items():
-            if name != "same word":
-                coverage -= shares * (0.25 if name in ("first token", "last token", "broad") else 1)
-    return int(coverage.argmax())
+    i, j = np.indices(found.allow.shape)
+    counted = (j > 0) & (j < j.max()) & (found._crosses | (abs(i - j) > 1))
+    return int(np.argmax([(layer * counted).max(1).sum(1) for layer in found.weights]))
 
 
 def _require_small(maps: Mapping[str, AttentionMap]) -> None:

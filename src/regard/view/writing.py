@@ -22,6 +22,7 @@ _SCRIPTS = (
     "steps",
     "saving",
     "panels",
+    "scene",
     "main",
 )
 

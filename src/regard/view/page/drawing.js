@@ -1,4 +1,4 @@
-// Colours, and the making of elements. A figure carries its colours as attributes, so it can be saved as it is.
+// Colours and elements. A figure carries its colours as attributes, so that it can be saved as it is.
 
 const FONT = 'system-ui, "Segoe UI", "Noto Sans", Helvetica, Arial, sans-serif';
 const LONGEST_LABEL = 120; // pixels
@@ -19,8 +19,8 @@ const TAG_COLOURS = {
 function ramp(...stops) {
   const colours = stops.map((stop) => [1, 3, 5].map((at) => parseInt(stop.slice(at, at + 2), 16)));
   return range(0, 256).map((level) => {
-    const place = (level / 255) * (stops.length - 1),
-      below = Math.min(Math.floor(place), stops.length - 2);
+    const place = (level / 255) * (stops.length - 1);
+    const below = Math.min(Math.floor(place), stops.length - 2);
     return colours[below].map((part, i) =>
       Math.round(part + (place - below) * (colours[below + 1][i] - part)),
     );
@@ -128,8 +128,8 @@ const easel = document.createElement("canvas");
 function pixels(rows, columns, colourAt, box) {
   [easel.width, easel.height] = [columns, rows];
   const context = easel.getContext("2d", { willReadFrequently: true });
-  const image = context.createImageData(columns, rows),
-    { data } = image;
+  const image = context.createImageData(columns, rows);
+  const { data } = image;
   for (let i = 0, at = 0; i < rows; i++) {
     for (let j = 0; j < columns; j++, at += 4) {
       const colour = colourAt(i, j);
@@ -158,8 +158,8 @@ function pointIn(svg, event) {
 
 /** Scroll `holder`, and nothing around it, until `node` shows. */
 function reveal(holder, node) {
-  const outer = holder.getBoundingClientRect(),
-    inner = node.getBoundingClientRect();
+  const outer = holder.getBoundingClientRect();
+  const inner = node.getBoundingClientRect();
   if (inner.top < outer.top || inner.bottom > outer.bottom) {
     holder.scrollTop += (inner.top + inner.bottom - outer.top - outer.bottom) / 2;
   }

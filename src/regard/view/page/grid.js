@@ -1,36 +1,33 @@
 // Every head of every layer, as a thumbnail.
-//
-// A figure is a function of the scene and a width. It gives its `node`; `at(event)`, which says what lies under
-// the pointer; and `mark(focus)`, which shows a choice without drawing all again.
 
 function headName(map, layer, head) {
   return `Layer ${map.layers[layer]}, ${cellOf(map, layer, head) ? `head ${map.heads[head]}` : "mean of the heads"}`;
 }
 
 function drawGrid({ map, theme }, width) {
-  const left = 24,
-    top = 32,
-    meanGap = 6,
-    columns = columnsOf(map),
-    hasMean = columns > map.heads.length;
+  const left = 24;
+  const top = 32;
+  const meanGap = 6;
+  const columns = columnsOf(map);
+  const hasMean = columns > map.heads.length;
   const pitch = Math.floor(
-    clamp(Math.min((width - left - meanGap - 4) / columns, 430 / map.layers.length), 22, 76),
+    clamp(Math.min((width - left - meanGap - 4) / columns, 430 / map.layers.length), 18, 76),
   );
-  const side = pitch - (pitch > 36 ? 5 : 3),
-    dotted = map.cells.some((cell) => cell.tags.length);
+  const side = pitch - (pitch > 36 ? 5 : 3);
+  const dotted = map.cells.some((cell) => cell.tags.length);
   const rowPitch = pitch + (dotted ? 4 : 0);
   const xOf = (head) => left + head * pitch + (head === map.heads.length ? meanGap : 0);
   const yOf = (layer) => top + layer * rowPitch;
   const small = { fill: theme.muted, "font-size": 10, ...CENTRED };
 
   function thumbnail(layer, head) {
-    const cell = cellOf(map, layer, head),
-      tags = cell?.tags ?? [];
-    const levels = bytesOf(cell ? cell.thumbnail : map.means[layer]),
-      [rows, across] = map.thumbnailShape;
-    const x = xOf(head),
-      y = yOf(layer),
-      bar = side / tags.length;
+    const cell = cellOf(map, layer, head);
+    const tags = cell?.tags ?? [];
+    const levels = bytesOf(cell ? cell.thumbnail : map.means[layer]);
+    const [rows, across] = map.thumbnailShape;
+    const x = xOf(head);
+    const y = yOf(layer);
+    const bar = side / tags.length;
     const node = shape(
       "g",
       { "data-layer": layer, "data-head": head },
@@ -71,8 +68,8 @@ function drawGrid({ map, theme }, width) {
     at(event) {
       const found = event.target.closest("[data-layer]");
       if (!found) return null;
-      const layer = Number(found.dataset.layer),
-        head = Number(found.dataset.head);
+      const layer = Number(found.dataset.layer);
+      const head = Number(found.dataset.head);
       const tags = cellOf(map, layer, head)?.tags.join(", ");
       return { layer, head, tip: [element("bdi", {}, headName(map, layer, head)), tags ? `: ${tags}` : ""] };
     },

@@ -37,29 +37,30 @@ function drawHeatMap(scene, width) {
   const labelled = scene.zoomed || !canZoom(map, width);
 
   // Labels lean to the right, over the edge of the last column.
-  const left = labelled ? widest(map.queries) + 10 : 36,
-    right = labelled ? 50 : 14;
+  const left = labelled ? widest(map.queries) + 10 : 36;
+  const right = labelled ? 50 : 14;
   const top = labelled ? Math.ceil(widest(map.keys) * 0.87) + 16 : 20;
-  const across = (width - left - right) / columns.length,
-    down = HEAT_MAP_HEIGHT / rows.length;
+  const across = (width - left - right) / columns.length;
+  const down = HEAT_MAP_HEIGHT / rows.length;
   const square = Math.floor(clamp(Math.min(across, down), SMALLEST_LABELLED_CELL, 44));
   // Without labels cells may be oblong, or a summary's few rows would be hairs over its long source.
   const [cellWidth, cellHeight] = labelled ? [square, square] : [Math.min(across, 24), Math.min(down, 24)];
   const area = { x: left, y: top, width: columns.length * cellWidth, height: rows.length * cellHeight };
-  const xOf = (key) => left + (key - columns[0]) * cellWidth,
-    yOf = (query) => top + (query - rows[0]) * cellHeight;
+  const xOf = (key) => left + (key - columns[0]) * cellWidth;
+  const yOf = (query) => top + (query - rows[0]) * cellHeight;
 
   const most = greatest(weights.data);
   const weightAt = (query, key) => weights.data[query * weights.columns + key];
 
   function cell(query, key) {
-    const colour = theme.heat[heatLevel(weightAt(query, key), most)],
-      x = xOf(key),
-      y = yOf(query),
-      gap = labelled ? 1 : 0;
+    const colour = theme.heat[heatLevel(weightAt(query, key), most)];
+    const x = xOf(key);
+    const y = yOf(query);
+    const gap = labelled ? 1 : 0;
     const [middleX, middleY] = [x + (cellWidth - gap) / 2, y + (cellHeight - gap) / 2];
-    if (!isVisible(map, query, key))
+    if (!isVisible(map, query, key)) {
       return shape("circle", { cx: middleX, cy: middleY, r: 1, fill: theme.rule });
+    }
     const box = { x, y, width: cellWidth - gap, height: cellHeight - gap, rx: 2 * gap };
     const number = labelled && square >= 24 && weightAt(query, key) >= 0.1 && fixed(weightAt(query, key), 2);
     return [
@@ -74,8 +75,9 @@ function drawHeatMap(scene, width) {
   }
 
   function cells() {
-    if (rows.length * columns.length <= MOST_RECTANGLES)
+    if (rows.length * columns.length <= MOST_RECTANGLES) {
       return rows.flatMap((i) => columns.map((j) => cell(i, j)));
+    }
     // A block shows its greatest weight, or a lone strong link would vanish between the pixels.
     const [tall, wide] = [cellHeight, cellWidth].map((size) => Math.ceil(SMALLEST_BLOCK / size));
     const blocks = zeros(Math.ceil(rows.length / tall), Math.ceil(columns.length / wide));
@@ -97,9 +99,9 @@ function drawHeatMap(scene, width) {
   }
 
   function legend() {
-    const y = top + area.height + 14,
-      length = 120,
-      small = { fill: theme.muted, "font-size": 10 };
+    const y = top + area.height + 14;
+    const length = 120;
+    const small = { fill: theme.muted, "font-size": 10 };
     return [
       pixels(1, 256, (_, level) => theme.heat[level], { x: left, y, width: length, height: 6 }),
       words("0", left, y + 15, small),
@@ -112,8 +114,8 @@ function drawHeatMap(scene, width) {
   const rowLabel = (text, query, more) =>
     words(text, left - 7, yOf(query) + cellHeight / 2, { ...TO_THE_LEFT, ...more });
   const leaning = (key) => `translate(${xOf(key) + cellWidth / 2} ${top - 7}) rotate(-60)`;
-  const size = { "font-size": square < 14 ? 11 : 12 },
-    tick = { fill: theme.muted, "font-size": 10 };
+  const size = { "font-size": square < 14 ? 11 : 12 };
+  const tick = { fill: theme.muted, "font-size": 10 };
   const rowLabels = labelled ? rows.map((i) => rowLabel(map.queries[i].short, i, size)) : [];
   const columnLabels = labelled
     ? columns.map((j) => words(map.keys[j].short, 0, 0, { ...size, transform: leaning(j) }))
@@ -146,8 +148,8 @@ function drawHeatMap(scene, width) {
     node,
     at(event) {
       const { x, y } = pointIn(node, event);
-      const query = rows[Math.floor((y - top) / cellHeight)],
-        key = columns[Math.floor((x - left) / cellWidth)];
+      const query = rows[Math.floor((y - top) / cellHeight)];
+      const key = columns[Math.floor((x - left) / cellWidth)];
       if (query === undefined) return null;
       if (key === undefined) return x < left ? { query, tip: [nameOf(map.queries[query])] } : null;
       return { query, key, tip: pairTip(scene, query, key) };
@@ -158,8 +160,9 @@ function drawHeatMap(scene, width) {
       marks.replaceChildren();
       if (!rows.includes(query)) return;
       marks.append(outline(left, yOf(query), area.width, cellHeight));
-      if (columns.includes(key))
+      if (columns.includes(key)) {
         marks.append(filled(outline(xOf(key), yOf(query), cellWidth, cellHeight), { stroke: theme.ink }, []));
+      }
     },
   };
 }

@@ -30,9 +30,9 @@ function storedMatrix(number, rows, columns) {
 }
 
 function dot(a, i, b, j) {
-  const width = a.columns,
-    x = a.data,
-    y = b.data;
+  const width = a.columns;
+  const x = a.data;
+  const y = b.data;
   let sum = 0;
   for (let d = 0, p = i * width, q = j * width; d < width; d++) sum += x[p + d] * y[q + d];
   return sum;
@@ -67,8 +67,8 @@ function isVisible(map, query, key) {
 
 /** Fill `row` with softmax(scale · q kᵀ + bias) over the keys that the query may see. */
 function softmaxRow(map, { queries, keys, bias }, query, row) {
-  const first = map.first[query],
-    added = bias && rowOf(bias, query);
+  const first = map.first[query];
+  const added = bias && rowOf(bias, query);
   const scores = new Float64Array(map.end[query] - first);
   for (let n = 0; n < scores.length; n++) {
     scores[n] = map.scale * dot(queries, query, keys, first + n) + (added ? added[first + n] : 0);
@@ -103,8 +103,8 @@ function matricesOf(map, cell, names = ["weights", "queries", "keys", "values", 
 
 /** A head's matrices, with its weights among them. A mean has only those. */
 function headOf(map, layer, headAt) {
-  const cell = cellOf(map, layer, headAt),
-    head = cell ? matricesOf(map, cell) : {};
+  const cell = cellOf(map, layer, headAt);
+  const head = cell ? matricesOf(map, cell) : {};
   if (head.weights) return head;
   const weights = zeros(map.queryTokens.length, map.keyTokens.length);
   if (cell) {

@@ -43,8 +43,9 @@ function showMap({ map }) {
 function showLinks({ map, query, key, links, layer, headAt }) {
   byId("find").hidden =
     key === null || links !== null || map.cells.length === 1 || !isVisible(map, query, key);
-  if (key !== null)
+  if (key !== null) {
     show("find", "Find the heads for ", nameOf(map.queries[query]), " → ", nameOf(map.keys[key]));
+  }
   const best = links ? ranked(links).slice(0, 5) : [];
   // Buttons that are still right stay, and so keep the focus.
   if (best.join() !== [...byId("found").children].map((button) => button.value).join() || !links) {
@@ -54,8 +55,8 @@ function showLinks({ map, query, key, links, layer, headAt }) {
     );
   }
   best.forEach((at, rank) => {
-    const place = placeOf(map, at),
-      text = `Layer ${map.layers[place.layer]}, head ${map.heads[place.headAt]} `;
+    const place = placeOf(map, at);
+    const text = `Layer ${map.layers[place.layer]}, head ${map.heads[place.headAt]} `;
     byId("found").children[rank].replaceChildren(text, element("bdi", {}, percent(links[at])));
   });
   pressOnly("found", cellOf(map, layer, headAt) && `${layer * map.heads.length + headAt}`);

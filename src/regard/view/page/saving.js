@@ -1,8 +1,8 @@
 // A figure as a file of its own, with a caption.
 
 function saveFigure(svg, caption, name, theme) {
-  const margin = 16,
-    heading = 28;
+  const margin = 16;
+  const heading = 28;
   const width = Math.max(svg.width.baseVal.value, textWidth(caption)) + 2 * margin;
   const file = drawing(
     width,

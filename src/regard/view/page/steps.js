@@ -10,20 +10,20 @@ function drawSteps(scene, width) {
     query,
     head: { queries, keys, values, bias, weights },
   } = scene;
-  const q = rowOf(queries, query),
-    weight = rowOf(weights, query);
+  const q = rowOf(queries, query);
+  const weight = rowOf(weights, query);
   const product = (key) => rowOf(keys, key).map((k, d) => k * q[d]);
   const weighted = (key) => rowOf(values, key).map((v) => v * weight[key]);
   const sumOf = (some) =>
     some.reduce((sum, key) => weighted(key).map((x, d) => x + sum[d]), new Float32Array(map.width));
   const score = (key) => dot(queries, query, keys, key);
 
-  const byWeight = ranked(weight),
-    count = scene.allKeys ? byWeight.length : MOST_KEYS;
-  const listed = inOrder(byWeight.slice(0, count)),
-    rest = byWeight.slice(count);
-  const output = sumOf(byWeight),
-    masks = map.end.some((end, i) => end - map.first[i] < weights.columns);
+  const byWeight = ranked(weight);
+  const count = scene.allKeys ? byWeight.length : MOST_KEYS;
+  const listed = inOrder(byWeight.slice(0, count));
+  const rest = byWeight.slice(count);
+  const output = sumOf(byWeight);
+  const masks = map.end.some((end, i) => end - map.first[i] < weights.columns);
   const scaleName =
     Math.abs(map.scale * Math.sqrt(map.width) - 1) < 1e-6
       ? `÷ √${map.width}`
@@ -46,8 +46,8 @@ function drawSteps(scene, width) {
     { name: "Weighted value", formula: "weight × v", vector: weighted },
   ].filter(Boolean);
 
-  const gap = 16,
-    numberWidth = 52;
+  const gap = 16;
+  const numberWidth = 52;
   const numbered = map.keys.length > MOST_KEYS;
   const labelled = [map.queries[query], ...listed.map((key) => map.keys[key])];
   const left = Math.max(widest(labelled), 44) + (numbered ? 44 : 14);
@@ -61,9 +61,9 @@ function drawSteps(scene, width) {
     [column.x, column.width] = [edge, column.vector ? stripWidth : numberWidth + (column.bar ?? 0)];
     edge += column.width + gap;
   }
-  const top = 88,
-    yOf = (row) => top + (row + 0.5) * STEP_ROW,
-    bottom = top + (listed.length + (rest.length ? 1 : 0)) * STEP_ROW;
+  const top = 88;
+  const yOf = (row) => top + (row + 0.5) * STEP_ROW;
+  const bottom = top + (listed.length + (rest.length ? 1 : 0)) * STEP_ROW;
   const small = { fill: theme.muted, "font-size": 11 };
 
   /** The size that takes the full colour: a few outliers would otherwise leave the rest blank. */
@@ -81,15 +81,15 @@ function drawSteps(scene, width) {
   }
 
   const rule = (y) => shape("line", { x1: 0, x2: edge - gap, y1: y, y2: y, stroke: theme.rule });
-  const [softmax, , last] = columns.slice(-3),
-    outputReach = reachOf([output]);
+  const [softmax, , last] = columns.slice(-3);
+  const outputReach = reachOf([output]);
   for (const column of columns.filter((each) => each.vector)) {
     column.reach = column === last ? outputReach : reachOf(byWeight.slice(0, MOST_KEYS).map(column.vector));
   }
 
   function bar(share, y) {
-    const box = { x: softmax.x + numberWidth + 6, y: y - 4, height: 8, rx: 2 },
-      full = softmax.bar - 6;
+    const box = { x: softmax.x + numberWidth + 6, y: y - 4, height: 8, rx: 2 };
+    const full = softmax.bar - 6;
     return shape("rect", {
       ...box,
       width: (full * share) / Math.max(weight[byWeight[0]], share),
@@ -168,13 +168,14 @@ function drawSteps(scene, width) {
   return {
     node,
     at(event) {
-      const { x, y } = pointIn(node, event),
-        key = listed[Math.floor((y - top) / STEP_ROW)];
+      const { x, y } = pointIn(node, event);
+      const key = listed[Math.floor((y - top) / STEP_ROW)];
       const column = columns.find((each) => each.vector && x >= each.x && x < each.x + stripWidth);
       const d = column && Math.floor(((x - column.x) / stripWidth) * map.width);
       const tip = (name, vector) => [element("bdi", {}, name), `, element ${d}: ${fixed(vector[d], 3)}`];
-      if (key !== undefined)
+      if (key !== undefined) {
         return { key, tip: column ? tip(column.name, column.vector(key)) : pairTip(scene, query, key) };
+      }
       if (column === columns[0] && y < 38) return { tip: tip("Query", q) };
       return column === last && y > bottom + 8 ? { tip: tip("Output", output) } : null;
     },

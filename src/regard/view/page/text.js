@@ -34,13 +34,13 @@ function drawText(scene) {
       return key ? { key: Number(key), tip: pairTip(scene, scene.query, Number(key)) } : null;
     },
     mark({ query, pointed }) {
-      const row = rowOf(scene.head.weights, query),
-        most = greatest(row);
+      const row = rowOf(scene.head.weights, query);
+      const most = greatest(row);
       answering.spans.forEach((span, key) => {
-        const level = heatLevel(row[key], most),
-          colour = theme.heat[Math.round(0.85 * level)];
-        const faint = level < 36,
-          plain = isVisible(map, query, key) ? "" : theme.muted;
+        const level = heatLevel(row[key], most);
+        const colour = theme.heat[Math.round(0.85 * level)];
+        const faint = level < 36;
+        const plain = isVisible(map, query, key) ? "" : theme.muted;
         styled(span, { background: faint ? "" : css(colour), color: faint ? plain : inkOn(colour) });
       });
       asking.spans.forEach((span, i) => span.classList.toggle("chosen", i === query));
