@@ -52,6 +52,14 @@ def test_a_line_from_a_pipe_is_answered_before_the_next_comes(bert):
     assert child.returncode == 0
 
 
+def test_vectors_are_not_appended_to_their_own_input(tmp_path):
+    (path := tmp_path / "texts.txt").write_text("the dog\n")
+    with path.open("ab") as output:
+        done = subprocess.run(command("embed", path), stdout=output, stderr=subprocess.PIPE, timeout=120)
+    assert (done.returncode, path.read_text()) == (2, "the dog\n")
+    assert b"standard output: this is the input" in done.stderr
+
+
 def test_a_missing_file_shows_before_the_model_is_looked_for(tmp_path):
     status, _, errors = run("embed", tmp_path / "absent.txt", "-m", tmp_path / "no-model")
     assert status == 2

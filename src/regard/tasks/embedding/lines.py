@@ -14,6 +14,7 @@ from regard.tasks.embedding.options import checked_texts
 from regard.text.decoding import Line, read_lines
 
 Progress = Callable[[str, int, int], None]
+Warn = Callable[[str], None]
 
 _CHUNK_CHARACTERS = 2**18
 _LISTED_AT_ONCE = 4096

@@ -1,6 +1,5 @@
 """What lies nearest to a word or a text, by cosine."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +7,13 @@ import numpy as np
 from regard.errors import RegardError
 from regard.protocol import Floats
 from regard.spec.reading import brief
-from regard.tasks.embedding.lines import Lines
+from regard.tasks.embedding.lines import Lines, Warn
 from regard.tasks.embedding.model import EmbeddingModel
 from regard.tasks.embedding.options import EmbeddingOptions, require_text
 from regard.tasks.embedding.pooling import cosines
 from regard.tasks.embedding.representation import Embedded
 from regard.tasks.options import require_whole
 from regard.tasks.results import Neighbor
-
-Warn = Callable[[str], None]
 
 _SPELLINGS = 8  # a vocabulary may hold the word itself in several cases
 

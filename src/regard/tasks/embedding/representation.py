@@ -1,4 +1,4 @@
-"""What an `Embedder` needs of a model, whether its vectors are static or contextual."""
+"""What an `Embedder` needs of a model. A contextual one also takes a prefix and token ids."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

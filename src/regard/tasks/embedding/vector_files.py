@@ -6,7 +6,7 @@ import shutil
 import struct
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -14,14 +14,12 @@ from typing import BinaryIO
 from regard.errors import RegardError
 from regard.files import StrPath, replace_atomically, reporting
 from regard.protocol import Floats
-from regard.tasks.embedding.lines import Lines
+from regard.tasks.embedding.lines import Lines, Warn
 from regard.tasks.embedding.model import EmbeddingModel
 from regard.tasks.embedding.options import EmbeddingOptions
 from regard.tasks.embedding.words import word_vectors
 from regard.tasks.options import placed
 from regard.text.decoding import Line
-
-Warn = Callable[[str], None]
 
 _FORMATS = {".npy": "npy", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _NPY_HEAD = 128  # bytes: room for any shape, so that the last header can replace the first
@@ -46,7 +44,7 @@ class Output:
 
     @contextmanager
     def opened(self, lines: Lines) -> Iterator[BinaryIO]:
-        if self._path is not None and lines.is_file(self._path):
+        if lines.is_file("/dev/stdout" if self._path is None else self._path):
             raise RegardError(f"{self._name}: this is the input; write the vectors to another file")
         with ExitStack() as stack:
             if self._path is None:
