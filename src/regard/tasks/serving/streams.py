@@ -1,7 +1,6 @@
 """Continuations on their way from the lanes to an event loop."""
 
 import asyncio
-import weakref
 from collections import deque
 from contextlib import suppress
 from typing import Any, Self
@@ -43,14 +42,16 @@ class Stream:
     """An async iterator of chunks. Closing it, dropping it or cancelling its reader ends the work."""
 
     def __init__(self, feed: Feed, job: Job, outcome: "asyncio.Future[Any]") -> None:
-        self._feed, self._outcome, self._is_closed = feed, outcome, False
-        self._abandon = weakref.finalize(self, job.abandon)
+        self._feed, self._job, self._outcome, self._is_closed = feed, job, outcome, False
 
         def ended(outcome: "asyncio.Future[Any]") -> None:
             outcome.exception()  # or asyncio logs it, if nobody reads on
             feed.news.set()
 
         outcome.add_done_callback(ended)
+
+    def __del__(self) -> None:
+        self._job.abandon()
 
     async def begun(self) -> Self:
         while not self._feed.has_begun:
@@ -72,7 +73,7 @@ class Stream:
     def close(self) -> None:
         """It may be called at any time, and more than once."""
         self._is_closed = True
-        self._abandon()
+        self._job.abandon()
         self._feed.news.set()
 
     async def _wait(self) -> None:
