@@ -6,16 +6,21 @@ import click
 
 import regard
 from regard.cli.align import align
+from regard.cli.compare import compare
 from regard.cli.console import say
+from regard.cli.embed import embed
 from regard.cli.export import export
 from regard.cli.generate import generate
 from regard.cli.memory import memory
 from regard.cli.models import download, info
+from regard.cli.neighbors import neighbors
 from regard.cli.perplexity import perplexity
 from regard.cli.score import score
+from regard.cli.serve import serve
 from regard.cli.summarize import summarize
 from regard.cli.train import train
 from regard.cli.translate import translate
+from regard.cli.view import view
 from regard.errors import RegardError, SystemFailureError
 
 
@@ -25,11 +30,16 @@ from regard.errors import RegardError, SystemFailureError
         memory,
         summarize,
         generate,
+        embed,
+        neighbors,
+        compare,
+        view,
         align,
         score,
         perplexity,
         train,
         export,
+        serve,
         download,
         info,
     ],

@@ -1,0 +1,65 @@
+"""The routes, and what stands before them."""
+
+from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+import regard
+from regard.serve import monitoring, page, summarize
+from regard.serve.backend import Backend
+from regard.serve.errors import RefusalError
+from regard.serve.gate import Gate
+from regard.serve.libre import files, texts
+from regard.serve.openai import completions, embeddings, models
+from regard.serve.reference import KEY_SCHEME
+
+_ROUTERS = [
+    module.router for module in (texts, files, summarize, models, completions, embeddings, monitoring)
+]
+_MESSAGES = {404: "there is nothing at this address; /docs lists the routes", 405: "this route takes only {}"}
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, object]:
+        document = super().openapi()
+        document["components"]["securitySchemes"] = KEY_SCHEME
+        return document
+
+
+def build_app(backend: Backend, *, is_loopback: bool) -> FastAPI:
+    app = _App(
+        title="regard",
+        version=regard.__version__,
+        description="Translation, summaries, text and embeddings, for LibreTranslate's and OpenAI's clients.",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={HTTPException: _reshape},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = backend
+    app.state.registry = registry = monitoring.new_registry(backend.service)
+    for router in (*_ROUTERS, page.router, page.api_docs):
+        app.include_router(router)
+
+    # From the inside out. CORS is outside the gate, so that an invited page can read a refusal too.
+    app.add_middleware(Gate, backend, is_loopback)
+    if origins := backend.settings.allow_origin:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After", "Content-Disposition"],
+        )
+    paths = {route.path for router in _ROUTERS for route in router.routes if isinstance(route, APIRoute)}
+    app.add_middleware(monitoring.Monitor, registry, paths | {"/openapi.json"})
+    return app
+
+
+async def _reshape(request: Request, error: HTTPException) -> Response:
+    """The framework's own refusals: no such route or method, or a broken form."""
+    status, headers = error.status_code, error.headers or {}
+    message = _MESSAGES[status].format(headers.get("Allow")) if status in _MESSAGES else error.detail
+    return RefusalError(status, message, headers=headers).response(request.scope["path"])

@@ -1,0 +1,111 @@
+"""The languages of a server: their codes and names in the protocol, and telling which one a text is in."""
+
+import asyncio
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from regard.errors import RegardError
+from regard.formats import load_format
+from regard.formats.document import Reading
+from regard.spec.languages import normalize_language, parse_language
+from regard.text.sentences import has_letters
+
+_TABLE = """
+ar:Arabic az:Azerbaijani bg:Bulgarian bn:Bengali ca:Catalan cs:Czech da:Danish de:German el:Greek en:English
+eo:Esperanto es:Spanish et:Estonian eu:Basque fa:Persian fi:Finnish fr:French ga:Irish gl:Galician he:Hebrew
+hi:Hindi hr:Croatian hu:Hungarian id:Indonesian is:Icelandic it:Italian ja:Japanese ko:Korean lt:Lithuanian
+lv:Latvian ms:Malay nl:Dutch no:Norwegian pl:Polish pt:Portuguese ro:Romanian ru:Russian sk:Slovak
+sl:Slovenian sq:Albanian sr:Serbian sv:Swedish sw:Swahili ta:Tamil th:Thai tl:Tagalog tr:Turkish uk:Ukrainian
+ur:Urdu vi:Vietnamese zh:Chinese
+"""
+NAMES = {entry[:2]: entry[3:] for entry in _TABLE.split()}
+_SHORT_CODES = {"zt": "zh-Hant", "pb": "pt-BR"}  # LibreTranslate's own
+
+_SAMPLE = 2000  # characters, which take a millisecond
+# A word or two fit many languages. One that the server translates from is so many times likelier to be sent.
+_ODDS = 5
+_RUNNERS_UP, _LEAST_CONFIDENCE = 2, 5
+
+
+def incoming(field: str, code: str) -> str:
+    code = _SHORT_CODES.get(code.strip().lower(), code.strip())
+    if parse_language(code) is None:
+        raise RegardError(f"{field} must be a language code such as en or pt-BR, not {code!r}")
+    return code
+
+
+def outgoing(code: str) -> str:
+    return "zh-Hans" if code == "zh" else code
+
+
+def name_of(code: str) -> str:
+    return NAMES.get(normalize_language(code), code)
+
+
+class Languages:
+    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """A side that a model leaves open stands for all the languages that have a name."""
+        self.targets: dict[str, list[str]] = {}  # of every language, by code
+        expanded = {(s, t) for source, target in pairs for s in _all(source) for t in _all(target) if s != t}
+        for source, target in sorted(expanded):
+            self.targets.setdefault(source, []).append(target)
+            self.targets.setdefault(target, [])
+        self._identifier: Any = None
+        self._loading = asyncio.Lock()
+
+    async def detect(self, texts: Sequence[str]) -> list[tuple[str, float]]:
+        """The likeliest languages of all the texts together, with confidences from 0 to 100."""
+        share = max(_SAMPLE // max(len(texts), 1), 100)
+        sample = " ".join(text.lstrip()[:share] for text in texts)[:_SAMPLE]
+        if not has_letters(sample):
+            return [("en", 0.0)]
+        async with self._loading:  # it takes a second and 100 MB, which many servers never need
+            self._identifier = self._identifier or await asyncio.to_thread(self._load)
+        ranked = self._identifier.rank(sample)
+        odds = {code: chance * (_ODDS if self.targets.get(code) else 1) for code, chance in ranked}
+        total = sum(odds.values())
+        best, *others = [
+            (code, round(100 * odds[code] / total, 1))
+            for code in sorted(odds, key=odds.__getitem__, reverse=True)[: 1 + _RUNNERS_UP]
+        ]
+        return [best, *(other for other in others if other[1] >= _LEAST_CONFIDENCE)]
+
+    async def detect_document(self, name: str, data: bytes, format: str) -> tuple[str, float]:
+        """By its prose alone: markup and keys look like English."""
+        return (await self.detect(await asyncio.to_thread(_prose, name, data, format)))[0]
+
+    def source_for(self, detected: str, confidence: float, target: str) -> str:
+        """The language to translate from. For a text without letters, any will do."""
+        wanted = normalize_language(target)
+        sources = [source for source, targets in self.targets.items() if wanted in targets]
+        if sources and not confidence:
+            return sources[0]
+        if sources and detected not in (*sources, wanted):
+            raise RegardError(
+                f"the text seems to be in {name_of(detected)} ({detected}), but this server translates to "
+                f"{wanted} only from {', '.join(sources)}; if it is in another language, name the source"
+            )
+        return detected
+
+    def _load(self) -> Any:
+        from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+        identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+        identifier.set_languages({*NAMES, *self.targets}.intersection(identifier.labels))
+        return identifier
+
+
+def _all(side: str) -> list[str]:
+    return list(NAMES) if side == "*" else [side]
+
+
+def _prose(name: str, data: bytes, format: str) -> list[str]:
+    texts, size = [], 0
+    reading = Reading(name=name, target="en", everything=True)  # plural forms need some language
+    for part in load_format(format)(io.BytesIO(data), reading):
+        for segment in part.segments:
+            texts.append(text := " ".join(item for item in segment.content if isinstance(item, str)))
+            if (size := size + len(text)) >= _SAMPLE:
+                return [" ".join(texts)]
+    return [" ".join(texts)]

@@ -1,0 +1,161 @@
+"""/v1/completions and /v1/chat/completions, whole or streamed."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
+
+from regard.serve.backend import Backend, backend_of
+from regard.serve.errors import OpenAIError, RefusalError
+from regard.serve.openai.choices import ChatChoices, ChatDeltas, Choices, TextChoices
+from regard.serve.openai.replies import ChatCompletion, Completion, Usage
+from regard.serve.openai.requests import (
+    MAX_CHOICES,
+    ChatRequest,
+    CompletionRequest,
+    WritingRequest,
+    listed,
+    read,
+    unsupported,
+)
+from regard.serve.reference import described, failures, reply
+from regard.tasks.generation.language_model import Prompt
+from regard.tasks.options import DEFAULT_MAX_TOKENS
+from regard.tasks.results import Generation
+from regard.tasks.serving import Chunk, Stream
+
+_AS_THEY_ARE = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty"}
+
+router = APIRouter(tags=["OpenAI"], responses=failures(OpenAIError))
+
+
+@router.post("/v1/completions", **described("Continue texts", Completion, CompletionRequest, streams=True))
+async def create_completion(request: Request) -> Response:
+    backend, asked = backend_of(request), await read(request, CompletionRequest)
+    prompts = listed(asked.prompt)
+    if (count := len(prompts) * asked.n) > MAX_CHOICES:
+        message = f"the prompts and n make {count:,} choices, but the limit is {MAX_CHOICES}; ask for fewer"
+        raise RefusalError(400, message, "prompt")
+    if asked.best_of not in (None, asked.n):
+        raise unsupported("best_of", "this server cannot honour best_of; leave it out, or make it equal n")
+    if asked.echo and (asked.logprobs is not None or not isinstance(prompts[0], str)):
+        raise unsupported("echo", "this server can echo only texts, and without logprobs")
+    max_tokens = asked.max_tokens or min(DEFAULT_MAX_TOKENS, backend.settings.max_tokens)
+    choices = TextChoices(prompts, asked.n, echo=asked.echo)
+    return await _Writing(backend, asked, choices).answer(prompts, max_tokens, asked.logprobs)
+
+
+@router.post("/v1/chat/completions", **described("Answer a chat", ChatCompletion, ChatRequest, streams=True))
+async def create_chat_completion(request: Request) -> Response:
+    backend, asked = backend_of(request), await read(request, ChatRequest)
+    if len({asked.max_tokens, asked.max_completion_tokens} - {None}) > 1:
+        raise RefusalError(400, "max_tokens and max_completion_tokens differ; give one", "max_tokens")
+    if asked.top_logprobs and not asked.logprobs:
+        raise RefusalError(400, "top_logprobs needs logprobs to be true", "top_logprobs")
+    max_tokens = asked.max_tokens or asked.max_completion_tokens or backend.settings.max_tokens
+    logprobs = (asked.top_logprobs or 0) if asked.logprobs else None
+    writing = _Writing(backend, asked, ChatDeltas() if asked.stream else ChatChoices())
+    return await writing.answer([[message.plain() for message in asked.messages]], max_tokens, logprobs)
+
+
+@dataclass
+class _Writing:
+    """One request, on its way to a reply."""
+
+    backend: Backend
+    asked: WritingRequest
+    choices: Choices
+    results: dict[int, Generation] = field(default_factory=dict)
+
+    async def answer(self, prompts: Sequence[Prompt], max_tokens: int, logprobs: int | None) -> Response:
+        service, asked = self.backend.service, self.asked
+        model, options = self.backend.names.find(asked.model), self._options(max_tokens, logprobs)
+        head = {
+            "id": f"{self.choices.prefix}-{secrets.token_hex(12)}",
+            "object": self.choices.kind,
+            "created": int(time.time()),
+            "model": asked.model,
+        }
+        has_several = len(prompts) * asked.n > 1
+        if asked.stream:
+            stream = await service.stream(model, prompts, options, copies=asked.n)
+            return _Events(self._events(stream, head, has_several), stream)
+        results = await service.generate(model, prompts, options, copies=asked.n)
+        chunks = [Chunk(index, result.text, result.logprobs, result) for index, result in enumerate(results)]
+        return reply(head | self._body(chunks, has_several) | {"usage": self._usage()})
+
+    def _options(self, max_tokens: int, logprobs: int | None) -> dict[str, Any]:
+        asked = self.asked
+        if max_tokens > (most := self.backend.settings.max_tokens):
+            message = f"{max_tokens:,} tokens are more than this server's limit of {most:,}; ask for fewer"
+            raise RefusalError(400, message, "max_tokens")
+        if asked.stream_options and not asked.stream:
+            raise RefusalError(400, "stream_options needs stream to be true", "stream_options")
+        options = asked.model_dump(include=_AS_THEY_ARE, exclude_none=True)
+        if asked.n > 1:
+            options.setdefault("temperature", 1.0)  # a model that is greedy by default would repeat itself
+        seed = None if asked.seed is None else asked.seed % 2**63
+        return options | {
+            "max_tokens": max_tokens,
+            "logprobs": logprobs,
+            "seed": seed,
+            "stop": asked.stop or None,
+        }
+
+    def _body(self, chunks: Sequence[Chunk], has_several: bool) -> dict[str, object]:
+        ended = {chunk.index: chunk.result for chunk in chunks if chunk.result}
+        self.results |= ended
+        warnings = [
+            f"choices[{index}]: {warning}" if has_several else warning
+            for index, result in ended.items()
+            for warning in result.warnings
+        ]
+        return {"choices": list(map(self.choices.choice, chunks))} | (
+            {"warnings": warnings} if warnings else {}
+        )
+
+    def _usage(self) -> Usage:
+        read = sum(result.prompt_tokens for index, result in self.results.items() if not index % self.asked.n)
+        written = sum(len(result.tokens) for result in self.results.values())
+        return Usage(prompt_tokens=read, completion_tokens=written, total_tokens=read + written)
+
+    async def _events(
+        self, stream: Stream, head: Mapping[str, object], has_several: bool
+    ) -> AsyncIterator[bytes]:
+        counts = self.asked.stream_options and self.asked.stream_options.include_usage
+        head = {**head, "usage": None} if counts else head
+        try:
+            async for chunk in stream:
+                yield _event(to_json({**head, **self._body([chunk], has_several)}))
+        except Exception as error:  # the status has gone out already
+            yield _event(self.backend.refusal(error).body("/v1"))
+            return
+        if counts:
+            yield _event(to_json({**head, "choices": [], "usage": self._usage()}))
+        yield _event(b"[DONE]")
+
+
+class _Events(StreamingResponse):
+    def __init__(self, events: AsyncIterator[bytes], stream: Stream) -> None:
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}  # or nginx would gather them
+        super().__init__(events, headers=headers, media_type="text/event-stream")
+        self._stream = stream
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """The gate listens for a hang-up. Wherever its cancellation strikes, the work ends."""
+        with closing(self._stream):
+            await self.stream_response(send)
+
+
+def _event(data: bytes) -> bytes:
+    # Some clients also end a line at these, which JSON leaves as they are.
+    for separator in "\x85\u2028\u2029":
+        data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
+    return b"data: " + data + b"\n\n"

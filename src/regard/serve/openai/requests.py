@@ -1,0 +1,164 @@
+"""What OpenAI's requests hold. Whatever we cannot honour is refused, unless its value asks for nothing."""
+
+import json
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from regard.serve.access import require_key
+from regard.serve.backend import backend_of
+from regard.serve.errors import RefusalError
+from regard.serve.reading import MAX_FIELDS, checked, json_fields
+
+MAX_CHOICES = 128
+MAX_LOGPROBS = 20
+
+_Request = TypeVar("_Request", bound="ModelRequest")
+_Item = TypeVar("_Item")
+
+Some = Annotated[list[_Item], Field(min_length=1, fail_fast=True)]
+Inputs = str | Some[str] | Some[int] | Some[Some[int]]
+Label = Annotated[str | None, Field(description="A label for the caller's own use, which changes no reply.")]
+
+
+def _note_the_neutral(schema: dict[str, Any], model: type["_Fields"]) -> None:
+    for name, values in model.neutral.items():
+        schema["properties"][name] = {"enum": [*values, None], "description": "Any other value is refused."}
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, json_schema_extra=_note_the_neutral)
+
+    # The parameters that we cannot honour, each with the values besides null at which it does nothing.
+    neutral: ClassVar[dict[str, tuple[object, ...]]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_the_neutral(cls, fields: object) -> object:
+        if not isinstance(fields, dict):
+            return fields
+        if len(fields) > MAX_FIELDS:
+            raise ValueError(f"has more than {MAX_FIELDS} fields")
+        kept = {}
+        for name, value in fields.items():
+            if name not in cls.neutral:
+                if value is not None or name not in cls.model_fields:
+                    kept[name] = value
+            elif value is not None and value not in cls.neutral[name]:
+                allowed = "".join(f", or give {json.dumps(value)}" for value in cls.neutral[name][:1])
+                raise unsupported(name, f"this server cannot honour {name}; leave it out{allowed}")
+        return kept
+
+
+class ModelRequest(_Fields):
+    model: str = Field(description="An id from /v1/models.")
+    user: Label = None
+
+
+class StreamOptions(_Fields):
+    neutral = {"include_obfuscation": (False,)}
+
+    include_usage: bool = Field(False, description="End with a chunk that has the usage and no choices.")
+
+
+class WritingRequest(ModelRequest):
+    neutral = {"frequency_penalty": (0,), "presence_penalty": (0,), "logit_bias": ({},)}
+
+    max_tokens: int | None = Field(None, ge=1, description="Of each choice, up to the server's limit.")
+    n: int = Field(1, ge=1, le=MAX_CHOICES, description="Choices for each prompt.")
+    temperature: float | None = Field(
+        None, ge=0, le=2, description="0 is greedy. By default the model's own."
+    )
+    top_p: float | None = Field(None, ge=0, le=1)
+    top_k: int | None = Field(None, ge=0, description="Not OpenAI's. 0 is off.")
+    min_p: float | None = Field(None, ge=0, le=1, description="Not OpenAI's. 0 is off.")
+    repetition_penalty: float | None = Field(None, ge=0.01, le=100, description="Not OpenAI's. 1 is off.")
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63, description="The same seed gives the same text.")
+    stop: str | Annotated[list[str], Field(fail_fast=True)] | None = Field(
+        None, description="The text ends before the first of these."
+    )
+    stream: bool = Field(False, description="Answer in server-sent events.")
+    stream_options: StreamOptions | None = None
+
+
+class CompletionRequest(WritingRequest):
+    neutral = WritingRequest.neutral | {"suffix": ("",)}
+
+    prompt: Inputs = Field(description="A text or the model's token ids, or a list of either.")
+    echo: bool = Field(False, description="Put the prompt before the text. Not with token ids or logprobs.")
+    logprobs: int | None = Field(
+        None, ge=0, le=MAX_LOGPROBS, description="Score each token, and so many more."
+    )
+    best_of: int | None = Field(None, description="It must equal n.")
+
+
+class TextPart(_Fields):
+    type: Literal["text"]
+    text: str
+
+
+class Message(_Fields):
+    # A reply's own message has these, and clients send it back as it is.
+    neutral = {"tool_calls": ([],), "annotations": ([],)} | dict.fromkeys(
+        ("name", "refusal", "audio", "function_call", "parsed"), ()
+    )
+
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | Annotated[list[TextPart], Field(fail_fast=True)]
+
+    def plain(self) -> dict[str, str]:
+        text = self.content if isinstance(self.content, str) else "\n".join(p.text for p in self.content)
+        return {"role": "system" if self.role == "developer" else self.role, "content": text}
+
+
+class ChatRequest(WritingRequest):
+    neutral = WritingRequest.neutral | {
+        "response_format": ({"type": "text"},),
+        "modalities": (["text"],),
+        "tools": ([],),
+        "tool_choice": ("none", "auto"),
+        "parallel_tool_calls": (True, False),
+        "functions": ([],),
+        "function_call": ("none", "auto"),
+        "reasoning_effort": ("none",),
+        "verbosity": ("medium",),
+        "service_tier": ("auto", "default"),
+        "store": (False,),
+        "metadata": ({},),
+        **dict.fromkeys(("audio", "prediction", "moderation", "web_search_options"), ()),
+        **dict.fromkeys(("prompt_cache_options", "prompt_cache_retention"), ()),
+    }
+
+    messages: Some[Message]
+    max_completion_tokens: int | None = Field(None, ge=1, description="The newer name of max_tokens.")
+    logprobs: bool = Field(False, description="Score each token.")
+    top_logprobs: int | None = Field(None, ge=0, le=MAX_LOGPROBS, description="And so many of the likeliest.")
+    safety_identifier: Label = None
+    prompt_cache_key: Label = None
+
+
+class EmbeddingRequest(ModelRequest):
+    input: Inputs = Field(description="A text of any length or the model's token ids, or a list of either.")
+    encoding_format: Literal["float", "base64"] = Field("float", description="base64: little-endian float32.")
+    dimensions: int | None = Field(None, ge=1, description="Keep the first so many, scaled to length 1.")
+
+
+def unsupported(name: str, message: str) -> RefusalError:
+    return RefusalError(400, message, name, "unsupported_parameter")
+
+
+def listed(inputs: Inputs) -> Any:
+    """A list of texts, or of lists of token ids."""
+    return [inputs] if isinstance(inputs, str) or isinstance(inputs[0], int) else inputs
+
+
+async def read(request: Request, model: type[_Request]) -> _Request:
+    """The fields of a request that has the key and is within the limits."""
+    backend = backend_of(request)
+    require_key(request, backend.settings)
+    fields = json_fields(await request.body())
+    for name in ("prompt", "input", "messages"):
+        if isinstance(items := fields.get(name), list) and items and not isinstance(items[0], int):
+            backend.check_batch(name, len(items))
+    return checked(model, fields)

@@ -1,0 +1,119 @@
+"""A server's life: taking the port, loading the models, and finishing what was accepted."""
+
+import asyncio
+import errno
+import ipaddress
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from types import FrameType
+
+import uvicorn
+
+from regard.errors import RegardError
+from regard.serve.app import build_app
+from regard.serve.backend import Backend
+from regard.serve.connection import Connection
+from regard.serve.libre.languages import Languages
+from regard.serve.libre.store import open_store
+from regard.serve.logs import log, start_logging
+from regard.serve.names import ModelNames
+from regard.serve.settings import KEY_VARIABLE, Settings
+from regard.spec import DownloadProgress
+from regard.tasks.loading import RunOptions
+from regard.tasks.serving import Limits, Service
+
+Say = Callable[[str, str], None]  # takes a kind of message, and the message
+
+# Longer than load balancers keep an idle connection, or they would send requests into one that is closing.
+_KEEP_ALIVE = 75
+
+
+def serve(
+    models: Sequence[str],
+    settings: Settings,
+    running: RunOptions,
+    *,
+    beams: int,
+    say: Say,
+    progress: DownloadProgress | None = None,
+) -> bool:
+    """Serve until a signal comes. Return whether all that was accepted could finish."""
+    names = ModelNames(models)
+    with _listen(settings.host, settings.port) as listener, open_store(settings) as store:
+        limits = Limits(requests=settings.max_queue, size=settings.max_held)
+        service = Service(list(names.given.values()), running, limits, beams=beams, progress=progress)
+        for notice in service.notices:
+            say("warning", notice)
+        host, port = listener.getsockname()[:2]
+        is_loopback = ipaddress.ip_address(host).is_loopback
+        if not is_loopback and settings.api_key is None:
+            say("warning", f"whoever can reach this port may use the models; set a key in {KEY_VARIABLE}")
+        backend = Backend(settings, service, names, Languages(service.pairs), store)
+        config = uvicorn.Config(
+            build_app(backend, is_loopback=is_loopback),
+            http=Connection,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE,
+            h11_max_incomplete_event_size=settings.max_head,
+        )
+        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        server = _Server(config, backend, lambda: say("serving", address))
+        start_logging()
+        server.run([listener])
+        return not server.is_cut_short
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        listener = socket.create_server(address, family=family)
+    except (socket.gaierror, UnicodeError):
+        raise RegardError(f"--host {host}: no such address; give one such as 127.0.0.1 or 0.0.0.0") from None
+    except OSError as error:
+        cause = {
+            errno.EADDRINUSE: "the port is taken; stop what has it, or choose another with --port",
+            errno.EACCES: "permission denied; choose a --port from 1024 up",
+            errno.EADDRNOTAVAIL: "it is not an address of this machine; check --host",
+        }.get(error.errno or 0, error.strerror)
+        raise RegardError(f"cannot listen on {host}, port {port}: {cause}") from None
+    # Connections inherit it. Without it, a reply's body would wait 40 ms for its head to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, backend: Backend, announce: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._backend, self._announce = backend, announce
+        self.is_cut_short = False
+
+    async def main_loop(self) -> None:
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, self.handle_exit)
+        sweeper = asyncio.create_task(self._backend.store.sweep_for_ever())
+        self._announce()
+        await super().main_loop()
+        sweeper.cancel()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if waiting := len(self.server_state.tasks):
+            log.info("stopping after the %d open request(s); another signal drops them", waiting)
+        await super().shutdown(sockets)
+        await self._backend.service.close()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """A first signal is the ordinary way to stop, and no failure. A second hangs up on all clients."""
+        if self.should_exit and self.server_state.tasks:
+            self.is_cut_short = True
+            asyncio.get_running_loop().call_soon_threadsafe(self._hang_up)
+        self.should_exit = True
+
+    def _hang_up(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
