@@ -5,7 +5,7 @@ and the clients share that machine. A request is one line, in JSON, to /translat
 
 throughput  Each client sends a line when it has its last answer. The peer is `regard translate` on the same
             lines, less the time that it takes to start. They take turns, and each keeps its best round.
-overhead    One client against the library call, in turns, line by line.
+overhead    One client against the library call, in turns, line by line: the median of the differences.
 fairness    One client, while another sends all the lines as one text.
 overload    Requests come at ten times the measured throughput, so it includes that part.
 """
@@ -39,11 +39,11 @@ def parse_arguments() -> argparse.Namespace:
         "--data", type=Path, default=NEWS, metavar="FILE", help="English lines (default: newstest2014)"
     )
     for flag, default, meaning in (
-        ("--lines", 500, "translate the first N lines"),
+        ("--lines", 400, "translate the first N lines"),
         ("--clients", 32, "for throughput"),
         ("--beams", DEFAULT_BEAMS, "1 is greedy"),
         ("--rounds", 2, "for throughput and overhead"),
-        ("--seconds", 16, "of overload"),
+        ("--seconds", 24, "of overload"),
         ("--threads", default_threads(), "for the server and its peers"),
     ):
         parser.add_argument(

@@ -38,7 +38,7 @@ async def together(server: Server, lines: Sequence[str], clients: int) -> tuple[
 async def alone(
     server: Server, library: Callable[[str], object], lines: Sequence[str], rounds: int
 ) -> list[tuple[float, float]]:
-    """For each line, the best time of the library and that of the server, which take turns."""
+    """Pairs of times for a line: the library's, and straight after it the server's."""
     with closing(Client(server.port)) as client:
 
         async def both(line: str) -> tuple[float, float]:
@@ -49,8 +49,8 @@ async def alone(
             await asyncio.sleep(_PAUSE)
             return seconds, (await client.translate(line)).seconds
 
-        times = [[await both(line) for _ in range(rounds)] for line in lines]
-    return [(min(own for own, _ in each), min(served for _, served in each)) for each in times]
+        await both(lines[0])
+        return [await both(line) for _ in range(rounds) for line in lines]
 
 
 async def beside(server: Server, document: str, lines: Sequence[str]) -> list[Reply]:

@@ -18,7 +18,7 @@ from serving import loads
 from serving.server import REGARD, Reply, Server
 
 MODEL = "google-t5/t5-small"
-_FEW_LINES = 40  # for one client
+_FEW_LINES = 60  # for one client
 _OVERLOAD = 10
 
 
@@ -71,7 +71,7 @@ def overhead(server: Server, setup: Setup) -> str:
     def library(line: str) -> None:
         translator.translate([line], beams=setup.beams)
 
-    times = asyncio.run(loads.alone(server, library, setup.lines[:_FEW_LINES], 1 + setup.rounds))
+    times = asyncio.run(loads.alone(server, library, setup.lines[:_FEW_LINES], setup.rounds))
     row = {
         "One client, medians: library": _milliseconds(median(own for own, _ in times)),
         "Served": _milliseconds(median(served for _, served in times)),
@@ -82,7 +82,7 @@ def overhead(server: Server, setup: Setup) -> str:
 
 def fairness(server: Server, setup: Setup) -> str:
     document = "\n".join(setup.lines)
-    shared = asyncio.run(loads.beside(server, document, setup.lines[: _FEW_LINES // 2]))
+    shared = asyncio.run(loads.beside(server, document, setup.lines[: _FEW_LINES // 3]))
     if not shared:
         raise BenchmarkError("the document was done before one sentence; give more --lines")
     alone, _ = asyncio.run(loads.together(server, setup.lines[: len(shared)], 1))

@@ -84,8 +84,9 @@ async def test_t5_does_all_its_tasks_with_one_copy_of_its_weights(t5, tmp_path, 
     loads, load = [], engine.Model.__init__
     page = '<meta charset="latin-1"><p>The <b>red</b> house &lt; the café.</p>'
     (tmp_path / "page.html").write_text(page, "utf-8-sig")
+    cues = "1\n00:00:01,000 --> 00:00:03,000\nGood <i>morning</i>.\n\n2\n00:00:04,000 --> 00:00:06,000\n"
     (tmp_path / "a.srt").write_text(
-        "1\r\n00:00:01,000 --> 00:00:03,000\r\nGood <i>morning</i>.\r\n\r\n2\r\n00:00:04,000 --> 00:00:06,000\r\n今日は東京に行きます\r\n",
+        cues + "She said Привет мир.\r\n",
         "utf-16",
     )
     t5.translate_file(tmp_path / "page.html", tmp_path / "page.de.html")
@@ -124,11 +125,9 @@ async def test_language_pairs_share_a_batch(gate):
     async with serving(T5, gate=gate) as service:
         asked = [asyncio.create_task(service.translate(["Hello!"], "en", to)) for to in ("de", "fr", "ro")]
         await until(lambda: (figures := service.figures()).queued + figures.rows // 4 == 3)
-        gate.allow(2)
-        await until(lambda: service.figures().steps == 2)
-        assert service.figures().tokens_written >= 4
         gate.open()
         await asyncio.gather(*asked)
+    assert service.figures().tokens_written > 1.5 * service.figures().steps
 
 
 @run
@@ -207,6 +206,22 @@ async def test_bad_requests_are_refused_before_any_chunk(tiny, llama):
         with pytest.raises(UnknownModelError, match="is not served"):
             await service.generate(str(tiny("gpt2")[0]), ["a"], {})
         assert await service.generate(None, [], {}) == []
+
+
+@run
+async def test_a_document_is_kept_out_of_a_sentences_way(t5, gate):
+    lines = [f"It is {number}." for number in range(18)]
+    async with serving(T5, gate=gate) as service:
+        document = asyncio.create_task(service.translate(lines, "en", "de"))
+        await until(lambda: service.figures().rows)
+        sentence = asyncio.create_task(service.translate([CORPUS[0]], "en", "de"))
+        await until(lambda: service.figures().queued == 3)
+        gate.allow(1)
+        await until(lambda: service.figures().queued == 2)
+        assert len(service._scheduler._lines) == 2
+        gate.open()
+        answers = [*await document, *await sentence]
+    assert [answer.text for answer in answers] == [own.text for own in t5.translate([*lines, CORPUS[0]])]
 
 
 @run

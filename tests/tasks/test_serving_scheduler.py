@@ -4,7 +4,6 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import pytest
 
@@ -46,14 +45,13 @@ class CountingBatch(Batch):
         return list(before.keys() - self.left.keys())
 
 
+def run_job(scheduler, kind, steps):
+    Job(threading.Lock()).run(lambda: scheduler.run([Item(Job.current(), kind, steps, 1, 1)]))
+
+
 def run_all(scheduler, jobs):
-    """Each is a kind and the steps of its one item."""
-
-    def work(kind, steps):
-        return scheduler.run([Item(Job.current(), kind, steps, 1, 1)])
-
     with ThreadPoolExecutor(len(jobs)) as threads:
-        list(threads.map(lambda job: Job(threading.Lock()).run(partial(work, *job)), jobs))
+        list(threads.map(lambda job: run_job(scheduler, *job), jobs))
     scheduler.close()
 
 
@@ -90,6 +88,20 @@ def test_models_get_time_by_their_number_of_requests_whatever_their_steps_cost(m
     run_all(scheduler, [(Counting("slow", on_step), 40)] + [(Counting("fast", on_step), 1200)] * 3)
     taken = Counter(turns[100:1030])
     assert taken["fast"] / (10 * taken["slow"]) == pytest.approx(3, rel=0.1)
+
+
+def test_a_batch_that_was_alone_makes_way_at_its_next_step():
+    scheduler, turns = scheduling.Scheduler(Cores(1)), []
+
+    def on_step(kind):
+        turns.append(kind.name)
+        if len(turns) == 3:
+            threading.Thread(target=run_job, args=(scheduler, Counting("new", on_step), 1)).start()
+            while not scheduler.load()[0]:
+                threading.Event().wait(0.001)
+
+    run_all(scheduler, [(Counting("old", on_step), 10)])
+    assert turns.index("new") == 3
 
 
 @pytest.mark.parametrize("threads", [2, 6])

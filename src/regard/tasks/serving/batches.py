@@ -40,6 +40,7 @@ class Searches:
     runner: Runner
     method: Method
     places_per_text: int
+    is_bulk: bool = False  # a job that fills a lane by itself would slow each step of a short one
 
     @property
     def rows(self) -> int:

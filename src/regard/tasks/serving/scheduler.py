@@ -8,9 +8,12 @@ from typing import Any
 
 from regard.tasks.serving.cores import Cores
 from regard.tasks.serving.jobs import Job
-from regard.tasks.serving.lines import Item, Kind, Lane, Line
+from regard.tasks.serving.lines import Batch, Item, Kind, Lane, Line
 
 _MAX_WORKERS = 16
+# A batch that is alone takes up to so many steps in a turn. Keeping the books between them would cost a lone
+# client 2 ms a sentence, since each step's weights push Python out of the processor's caches.
+_LONE_STEPS = 64
 
 
 @dataclass
@@ -19,9 +22,12 @@ class _Turn:
     threads: int
     leaving: list[Item]
     joining: list[Item]
+    is_alone: bool  # until other work comes, or a job leaves
     done: list[Item] = field(default_factory=list)
     failure: BaseException | None = None
     seconds: float = 0.0
+    steps: int = 0
+    written: int = 0
 
 
 class Scheduler:
@@ -37,6 +43,7 @@ class Scheduler:
         self._changed = threading.Condition(threading.Lock())
         self._lines: dict[tuple[Kind, Job | None], Line] = {}
         self._now = 0.0
+        self._latest: _Turn | None = None
         self._is_closed = False
         self.steps = self.tokens_read = self.tokens_written = 0
         self.workers = cores.count(_MAX_WORKERS)
@@ -56,6 +63,7 @@ class Scheduler:
             with self._changed:
                 for line in self._lines.values():
                     line.withdraw(job)
+                self._interrupt()
             raise
         return [item.result for item in items]
 
@@ -83,7 +91,12 @@ class Scheduler:
             line.join(item)
         for line in self._lines.values():
             line.open_lanes(self._now)
+        self._interrupt()
         self._changed.notify()
+
+    def _interrupt(self) -> None:
+        if self._latest:
+            self._latest.is_alone = False
 
     def _work(self) -> None:
         turn = None
@@ -112,7 +125,9 @@ class Scheduler:
         lane.has_turn = True
         lane.due = self._now = max(self._now, lane.due)
         lane.line.release(lane, leaving := [item for item in lane.items if item.job.failure])
-        return _Turn(lane, threads, leaving, lane.line.admit(lane))
+        joining = lane.line.admit(lane)
+        self._latest = _Turn(lane, threads, leaving, joining, len(lanes) == 1 and not lane.line.waiting)
+        return self._latest
 
     def _take(self, turn: _Turn) -> None:
         lane, start = turn.lane, perf_counter()
@@ -124,7 +139,7 @@ class Scheduler:
                     lane.batch = lane.batch or lane.line.kind.start()
                     if turn.joining:
                         lane.batch.add(turn.joining)
-                    turn.done = lane.batch.step()
+                    _step(lane.batch, turn)
         except BaseException as failure:  # also the panic of a library in Rust, which is no Exception
             turn.failure = failure
         turn.seconds = perf_counter() - start
@@ -133,16 +148,18 @@ class Scheduler:
         lane, line = turn.lane, turn.lane.line
         self._free += turn.threads
         lane.has_turn = False
+        if self._latest is turn:
+            self._latest = None
         jobs = {item.job for item in lane.items}
-        lane.due += turn.threads * turn.seconds / max(1, len(jobs))
+        # A job that is spread over several lanes has one share in all.
+        lane.due += turn.threads * turn.seconds / (sum(1 / item.job.running for item in lane.items) or 1)
         for job in jobs:
             job.due = lane.due
         if turn.failure:
             self._recover(lane, turn.failure)
-        elif jobs and lane.batch:
-            self.steps += 1
-            self.tokens_read += sum(item.tokens for item in turn.joining)
-            self.tokens_written += lane.batch.written
+        self.steps += turn.steps
+        self.tokens_read += sum(item.tokens for item in turn.joining)
+        self.tokens_written += turn.written
         line.release(lane, turn.done)
         for item in turn.done:
             item.job.pending -= 1
@@ -165,3 +182,10 @@ class Scheduler:
             lane.line.withdraw(job)
         else:
             self._line_up([item for item in items if not item.job.failure], alone=True)
+
+
+def _step(batch: Batch, turn: _Turn) -> None:
+    while not turn.steps or (turn.is_alone and not turn.done and turn.steps < _LONE_STEPS):
+        turn.done = batch.step()
+        turn.steps += 1
+        turn.written += batch.written

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +22,8 @@ from regard.tasks.serving.lines import Item
 from regard.tasks.serving.scheduler import Scheduler
 
 _Result = TypeVar("_Result")
+
+_BULK_ROWS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +71,8 @@ class _Searcher(Searcher):
         self, method: Method, requests: Sequence[Request], places_per_text: int = 1
     ) -> Generator[Found, None, None]:
         job, kind = Job.current(), Searches(self._runner, method, places_per_text)
+        if len(requests) * method.beams > _BULK_ROWS:
+            kind = replace(kind, is_bulk=True)
         # The longest go first, so none is left to run alone.
         order = sorted(range(len(requests)), key=lambda index: -len(requests[index].source))
         items = [Item(job, kind, r, len(r.source), places(r)) for r in map(requests.__getitem__, order)]
