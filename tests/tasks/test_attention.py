@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from own_models import FORMAT_1, translator
-from tiny_models import ENCODER_FAMILIES, FAMILIES, LANGUAGE_FAMILIES
+from tiny_models import ENCODER_FAMILIES, FAMILIES, LANGUAGE_FAMILIES, save_tiny
 
 import regard
 from regard import RegardError, nn, view_attention, view_weights
@@ -103,7 +103,7 @@ def test_the_lstm_translator_has_a_row_for_each_step():
 def test_the_decoder_reads_the_models_own_translation(model):
     view = view_attention("three one four", model)
     (expected,) = regard.Translator(model, precision="float32").translate(["three one four"], raw=True)
-    assert view.target_text == expected.text
+    assert (view.title, view.target_text) == (model.name, expected.text)
     assert [token.strip() for token in view.maps["cross"].query_tokens] == ["<s>", *expected.text.split()]
 
 
@@ -113,6 +113,14 @@ def test_t5_translates_or_summarises_by_its_prefix():
     assert "".join(view.maps["cross"].key_tokens) == " translate English to German: The house is small.</s>"
     summary = view_attention(TEXT, "google-t5/t5-small", prefix="summarize:", layers=0)
     assert "bridge" in summary.target_text
+
+
+def test_a_summariser_writes_by_its_own_settings(tmp_path):
+    task = {"prefix": "in short: ", "max_length": 6, "min_length": 6}
+    save_tiny("bart", tmp_path, task_specific_params={"summarization": task})
+    found = view_attention(TEXT, tmp_path).maps["cross"]
+    assert "".join(found.key_tokens) == f"<s>in short: {TEXT}</s>"
+    assert len(found.query_tokens) == 5
 
 
 def test_queries_keys_and_values_are_those_that_torchs_layers_get(tmp_path):

@@ -101,21 +101,27 @@ def _most_telling(found: AttentionMap) -> int:
 
 
 def _require_small(maps: Mapping[str, AttentionMap]) -> None:
+    # Heads may share their keys and values, and layers their bias, which then has no stride.
+    stored = {
+        kind: [(array, len({head.tobytes() for head in array[0]})) for array in _arrays(found).values()]
+        for kind, found in maps.items()
+    }
+
     def size(grids: Mapping[str, Grid]) -> int:
         total = 0
         for kind, grid in grids.items():
             total += len(grid) * _THUMBNAIL**2
-            for array in _arrays(maps[kind]).values():
-                copies = len(grid) if array.strides[0] else len(grid.heads)  # layers may share a bias
-                total += copies * (2 * array.shape[2] + 8) * array.shape[3]
+            for array, distinct in stored[kind]:
+                heads = len(grid.heads) if maps[kind].queries is None else min(len(grid.heads), distinct)
+                layers = len(grid.layers) if array.strides[0] else 1
+                total += layers * heads * (2 * array.shape[2] + 8) * array.shape[3]
         return total * 4 // 3
 
     grids = {kind: Grid(found.layers, found.heads) for kind, found in maps.items()}
     if (total := size(grids)) > MAX_BYTES:
         remedy = fewer(grids, lambda kept: size(kept) <= MAX_BYTES)
-        raise RegardError(
-            f"the page would take {total / 1e6:,.1f} MB, and the limit is {MAX_BYTES / 1e6:.0f} MB; {remedy}"
-        )
+        excess = f"about {total / 1e6:,.1f} MB, and the limit is {MAX_BYTES / 1e6:.0f} MB"
+        raise RegardError(f"the page would take {excess}; {remedy}")
 
 
 def _text(content: bytes) -> str:

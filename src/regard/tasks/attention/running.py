@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from regard import engine
 from regard.engine.tracing import Trace, trace
@@ -147,7 +148,9 @@ def trace_text(
         )
         for kind, grid in grids.items()
     }
-    return Traced(checkpoint.name, maps, target_text, texts.warnings)
+    # A page is passed on, and where a folder lies is nobody else's business.
+    name = checkpoint.folder.resolve().name if Path(checkpoint.name).is_dir() else checkpoint.name
+    return Traced(name, maps, target_text, texts.warnings)
 
 
 def _opened(model: StrPath | None, reading: Reading, progress: DownloadProgress | None) -> Checkpoint:

@@ -1,7 +1,8 @@
 // Every head of every layer, as a thumbnail.
 
 function headName(map, layer, head) {
-  return `Layer ${map.layers[layer]}, ${cellOf(map, layer, head) ? `head ${map.heads[head]}` : "mean of the heads"}`;
+  const which = cellOf(map, layer, head) ? `head ${map.heads[head]}` : "mean of the heads";
+  return `Layer ${map.layers[layer]}, ${which}`;
 }
 
 function drawGrid({ map, theme }, width) {

@@ -7,7 +7,9 @@ const MOST_RECTANGLES = 64 * 64; // more become one image
 
 /** How many tokens have room for their labels. */
 function heatMapRoom(map, width) {
-  const across = Math.floor((width - widest(map.queries) - 60) / SMALLEST_LABELLED_CELL);
+  const across = Math.floor(
+    (width - widest(map.queries) - widest(map.keys) / 2 - 14) / SMALLEST_LABELLED_CELL,
+  );
   return { rows: Math.floor(HEAT_MAP_HEIGHT / SMALLEST_LABELLED_CELL), columns: Math.max(8, across) };
 }
 
@@ -36,9 +38,10 @@ function drawHeatMap(scene, width) {
     : range(0, weights.columns);
   const labelled = scene.zoomed || !canZoom(map, width);
 
-  // Labels lean to the right, over the edge of the last column.
   const left = labelled ? widest(map.queries) + 10 : 36;
-  const right = labelled ? 50 : 14;
+  // Labels lean to the right, so the last few reach beyond their columns.
+  const reaches = columns.map((j) => map.keys[j].width / 2 - (columns.at(-1) - j) * SMALLEST_LABELLED_CELL);
+  const right = labelled ? greatest(reaches) + 4 : 14;
   const top = labelled ? Math.ceil(widest(map.keys) * 0.87) + 16 : 20;
   const across = (width - left - right) / columns.length;
   const down = HEAT_MAP_HEIGHT / rows.length;
@@ -62,7 +65,7 @@ function drawHeatMap(scene, width) {
       return shape("circle", { cx: middleX, cy: middleY, r: 1, fill: theme.rule });
     }
     const box = { x, y, width: cellWidth - gap, height: cellHeight - gap, rx: 2 * gap };
-    const number = labelled && square >= 24 && weightAt(query, key) >= 0.1 && fixed(weightAt(query, key), 2);
+    const number = labelled && square >= 22 && weightAt(query, key) >= 0.1 && fixed(weightAt(query, key), 2);
     return [
       shape("rect", { ...box, fill: css(colour) }),
       number &&

@@ -44,6 +44,11 @@ function openMap(map) {
   choose({ map, ...choice, key: null, tag: null, zoomed: false });
 }
 
+/** A frame that is folded away has no width until it is opened. */
+function widthOf(id) {
+  return byId(id).clientWidth || 400;
+}
+
 /** Change the scene, and draw what depends on the change. With `anew`, everything. */
 function choose(changes, anew = false) {
   const before = { ...scene };
@@ -59,7 +64,7 @@ function choose(changes, anew = false) {
   showLinks(scene);
   showHead(scene);
   showSteps(scene);
-  byId("zoom").hidden = !canZoom(scene.map, byId("heat-map").clientWidth);
+  byId("zoom").hidden = !canZoom(scene.map, widthOf("heat-map"));
   byId("zoom").setAttribute("aria-pressed", (scene.zoomed &&= !byId("zoom").hidden));
 
   const stale = {
@@ -71,7 +76,7 @@ function choose(changes, anew = false) {
   };
   for (const [id, draw] of Object.entries(FIGURES)) {
     if (!stale[id]) continue;
-    drawn[id] = id === "steps" && !scene.head.queries ? null : draw(scene, byId(id).clientWidth);
+    drawn[id] = id === "steps" && !scene.head.queries ? null : draw(scene, widthOf(id));
     show(id, drawn[id]?.node);
   }
   show("lines-note", drawn.lines.note);
@@ -128,7 +133,7 @@ function filterBy(tag) {
   choose({ tag, ...placeOf(map, best) });
 }
 
-/** Go to the head that gives the most weight to the chosen pair, or without a key to the query's strongest. */
+/** Go to the head that links the chosen query most to the chosen key, or else to its strongest. */
 function findHeads() {
   const { map, query } = scene;
   const key = scene.key ?? ranked(rowOf(scene.head.weights, query))[0];
