@@ -89,7 +89,7 @@ class _Schemas:
 
     def field(self, name: str, parent: str, schema: Schema, required: bool) -> Field:
         notes = [
-            words.format(f"{choice[key]:,}".removesuffix(".0"))
+            words.format(f"{choice[key]:,.20g}" if choice[key] % 1 == 0 else choice[key])
             for choice in self._choices(schema)
             for key, words in _LIMITS.items()
             if key in choice

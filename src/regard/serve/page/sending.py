@@ -13,7 +13,7 @@ _POLICY = (
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",  # or an upgrade could mix old scripts with new ones
 }
 # Not from `mimetypes`, whose answers depend on the machine: a browser refuses a module of the wrong type.

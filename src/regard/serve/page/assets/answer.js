@@ -49,7 +49,7 @@ function showWarnings(warnings = []) {
 }
 
 function item(text) {
-  return element("li", { dir: "auto" }, text);
+  return element("li", {}, text);
 }
 
 async function copy() {

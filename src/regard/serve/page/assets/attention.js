@@ -88,7 +88,7 @@ function thread(word, mark, weight) {
   const path = document.createElementNS($("threads").namespaceURI, "path");
   path.setAttribute("d", `M${x1} ${y1}C${x1} ${stacked ? y1 - sag : y1 + sag} ${x2} ${y2 + sag} ${x2} ${y2}`);
   path.setAttribute("stroke-width", 0.75 + 2.5 * weight);
-  path.setAttribute("opacity", 0.18 + 0.5 * weight);
+  path.setAttribute("opacity", 0.16 + 0.32 * weight);
   return path;
 }
 

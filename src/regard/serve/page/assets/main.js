@@ -29,7 +29,7 @@ async function translate() {
     return showNothing();
   }
   if (settings.keyRequired && !$("key").value) {
-    return showProblem(new Problem("This server needs an API key.", "Enter it at the top of the page."));
+    return showProblem(new Problem("This server needs an API key", "Enter it at the top of the page."));
   }
   try {
     // As a field, the key leaves the Authorization header to a proxy that has a login of its own.
@@ -58,7 +58,7 @@ async function sendFile(fields, signal) {
   showBusy(true);
   // Sending a folder, or a file that has changed since it was chosen, would look like a lost connection.
   await file.slice(0, 1).arrayBuffer().catch(() => {
-    throw new Problem("That could not be read.", "Choose it again, and make sure that it is a file, not a folder.");
+    throw new Problem("That could not be read", "Choose it again, and make sure that it is a file, not a folder.");
   });
   showFile(await translateFile(file, fields, signal));
 }
@@ -92,7 +92,7 @@ function setFile(chosen) {
 function takeFiles(files) {
   if (files.length === 1) return setFile(files[0]);
   stop();
-  showProblem(new Problem("One file at a time.", `None of these ${files.length} was translated.`));
+  showProblem(new Problem("One file at a time", `None of these ${files.length} was translated.`));
 }
 
 function listen() {
@@ -144,5 +144,5 @@ function start([languages, given]) {
 
 describeServer().then(start, (problem) => {
   $("no-server").hidden = false;
-  $("no-server-cause").textContent = `${problem.title} ${problem.message}`;
+  $("no-server-cause").textContent = `${problem.title}. ${problem.message}`;
 });

@@ -1,10 +1,10 @@
 // The requests that the page makes, and their failures in words.
 
 const TITLES = {
-  400: "That could not be translated.",
-  403: "The server refused.",
-  413: "That is too large.",
-  429: "The server is busy.",
+  400: "That could not be translated",
+  403: "The server refused",
+  413: "That is too large",
+  429: "The server is busy",
 };
 
 export class Problem extends Error {
@@ -47,7 +47,7 @@ async function request(url, options, read) {
     reply = await fetch(url, options);
     if (reply.ok) return await read(reply);
   } catch {
-    throw new Problem("No answer from the server.", "Check the connection, and that it is running.", { passing: true });
+    throw new Problem("No answer from the server", "Check the connection, and that it is running.", { passing: true });
   }
   throw await refusal(reply);
 }
@@ -57,7 +57,7 @@ async function refusal(reply) {
   const { error } = await reply.json().catch(() => ({})); // A proxy's own errors are not JSON.
   const detail = typeof error === "string" ? error : `It answered with status ${status}.`;
   const wait = status === 429 ? Number(reply.headers.get("Retry-After")) || 1 : 0;
-  return new Problem(TITLES[status] ?? "The server failed.", detail, { passing: !(status in TITLES), wait });
+  return new Problem(TITLES[status] ?? "The server failed", detail, { passing: !(status in TITLES), wait });
 }
 
 function attachmentName(reply) {
