@@ -51,6 +51,10 @@ def throughput(server: Server, setup: Setup) -> Capacity:
         offline.append(seconds)
         served.append(asyncio.run(loads.together(server, lines, setup.clients)))
         progress(f"  round {number}: offline {seconds - starts[-1]:.2f} s, served {served[-1][1]:.2f} s")
+    if min(offline) < 2 * min(starts):
+        raise BenchmarkError(
+            "the offline command took hardly longer than it takes to start; give more --lines"
+        )
     replies, seconds = min(served, key=lambda run: run[1])
     theirs, ours = len(lines) / (min(offline) - min(starts)), len(lines) / seconds
     same = sum(all(run[i].text == text for run, _ in served) for i, text in enumerate(translations))

@@ -86,7 +86,7 @@ async def test_t5_does_all_its_tasks_with_one_copy_of_its_weights(t5, tmp_path, 
     (tmp_path / "page.html").write_text(page, "utf-8-sig")
     cues = "1\n00:00:01,000 --> 00:00:03,000\nGood <i>morning</i>.\n\n2\n00:00:04,000 --> 00:00:06,000\n"
     (tmp_path / "a.srt").write_text(
-        cues + "She said Привет мир.\r\n",
+        cues + "Η βιβλιοθήκη είναι κλειστή σήμερα.\r\n",
         "utf-16",
     )
     t5.translate_file(tmp_path / "page.html", tmp_path / "page.de.html")

@@ -71,7 +71,7 @@ def test_documents_share_the_places_evenly_and_a_newcomer_does_not_wait_for_them
     assert Counter(item.job for item in line.admit(lane)) == {first: 4, second: 4}
     assert line.admit(lane) == []
     newcomers = waiting(line, *[5] * 10)
-    assert [item.job for item in line.admit(lane)] == newcomers[:8]
+    assert [item.job for item in line.admit(lane)] == newcomers[:6]  # as many jobs as places
 
 
 def test_models_get_time_by_their_number_of_requests_whatever_their_steps_cost(monkeypatch):

@@ -112,7 +112,7 @@ class Line:
     def admit(self, lane: Lane) -> list[Item]:
         """Each place goes to the job that has the fewest items running, and among those to the earliest.
 
-        A job that has none may overfill the batch up to twice, so it need not wait for a long one's to end.
+        Where a few jobs fill the batch, a new one need not wait for them: it may overfill it, up to twice.
         """
         if not self.waiting or (lane.batch and lane.batch.is_reading):
             return []
@@ -123,19 +123,20 @@ class Line:
         # The encoder is faster on several sentences at once, so a job that is under way waits for an eighth.
         room_for_more = room if taken <= room * 7 / 8 else 0
         joining: list[Item] = []
-        tokens = 0
+        jobs, tokens = len({item.job for item in lane.items}), 0
         while self.waiting and len(lane.items) < even_part:
             job = min(self.waiting, key=lambda job: job.running)
             item = self.waiting[job][0]
+            most = room_for_more if job.running else 2 * room if jobs < room else room
             if lane.items and (
-                taken + item.places > (room_for_more if job.running else 2 * room)
-                or (joining and tokens + item.tokens > TURN_TOKENS)
+                taken + item.places > most or (joining and tokens + item.tokens > TURN_TOKENS)
             ):
                 break
             joining.append(self.waiting[job].popleft())
             if not self.waiting[job]:
                 del self.waiting[job]
             lane.items.add(item)
+            jobs += not job.running
             job.running += 1
             taken, tokens = taken + item.places, tokens + item.tokens
         lane.most_places = max(lane.most_places, taken)

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from time import perf_counter
 from typing import Any, TypeVar
@@ -18,7 +17,7 @@ from regard.tasks.generation.language_model import Prompt
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import DEFAULT_BEAMS, MAX_BEAMS, SearchOptions, require_whole
 from regard.tasks.results import Generation, Summary
-from regard.tasks.serving.admission import Admission, Limits, OverloadedError, size_of
+from regard.tasks.serving.admission import Admission, Limits, size_of
 from regard.tasks.serving.catalogue import Catalogue
 from regard.tasks.serving.cores import Cores
 from regard.tasks.serving.jobs import AbandonedError, Desks, Job
@@ -26,6 +25,7 @@ from regard.tasks.serving.results import Answer, Figures, ServedModel, Translate
 from regard.tasks.serving.scheduler import Scheduler
 from regard.tasks.serving.sharing import Shared
 from regard.tasks.serving.streams import Feed, Stream
+from regard.tasks.serving.threads import Threads
 from regard.tasks.summary.summarizing import SummaryOptions
 
 _Result = TypeVar("_Result")
@@ -69,7 +69,7 @@ class Service:
         self.models, self.pairs = self._catalogue.models, self._catalogue.pairs
         self.notices = self._catalogue.notices
         self._admission, self._desks = Admission(limits), Desks()
-        self._threads = ThreadPoolExecutor(limits.requests, "request")
+        self._threads = Threads(limits.requests)
         self._switch_seconds = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)
 
@@ -182,7 +182,7 @@ class Service:
     async def close(self) -> None:
         """Refuse new requests, finish the accepted ones, and end the threads."""
         self._admission.is_closed = True
-        await asyncio.to_thread(self._threads.shutdown)
+        await asyncio.to_thread(self._threads.close)
         await asyncio.to_thread(self._scheduler.close)
         sys.setswitchinterval(self._switch_seconds)
 
@@ -202,12 +202,7 @@ class Service:
             cancelled = outcome.cancelled() or isinstance(outcome.exception(), AbandonedError)
             self._admission.leave(size, perf_counter() - start, cancelled=cancelled)
 
-        try:
-            outcome = self._threads.submit(job.run, work)
-        except RuntimeError:  # the system allows no more threads
-            job.abandon()
-            self._admission.leave(size, 0, cancelled=True)
-            raise OverloadedError("the server has no thread to spare; try again in 1 s") from None
+        outcome = self._threads.submit(lambda: job.run(work))
         outcome.add_done_callback(leave)  # before the caller hears, who may ask again at once
         return job, asyncio.wrap_future(outcome)
 
