@@ -108,9 +108,12 @@ def test_a_word_shows_what_it_attended_to_by_mouse_and_keyboard_even_after_emoji
     enter(page, f"😀👩‍👩‍👧 {SENTENCE}")
     page.locator(".word", has_text=re.compile("^Hund$")).hover()
     expect(strongest(page)).to_have_text("dog")
-    assert "dog" in page.locator("#mirror mark").all_text_contents()
-    assert page.text_content("#mirror") == page.input_value("#text")
-    assert page.locator("#threads path").count() == page.locator("#weights .weight").count()
+    assert page.locator("#drawing path").count() == page.locator("#weights .weight").count()
+    # The tint lies where the text area itself has that word.
+    tint = page.locator("#drawing rect").first.bounding_box()
+    page.mouse.dblclick(tint["x"] + tint["width"] / 2, tint["y"] + tint["height"] / 2)
+    assert page.evaluate("getSelection().toString()") == "dog"
+    page.locator(".word", has_text=re.compile("^Hund$")).hover()
 
     page.focus("#result")
     page.keyboard.press("ArrowRight")
@@ -118,9 +121,10 @@ def test_a_word_shows_what_it_attended_to_by_mouse_and_keyboard_even_after_emoji
     page.click("#previous")
     expect(strongest(page)).to_have_text("dog")
     page.fill("#text", "Other words")
-    assert page.locator("#mirror mark").count() == 0
+    assert page.locator("#drawing *").count() == 0
 
 
+@pytest.mark.slow
 def test_on_a_phone_a_tap_chooses_a_word_and_nothing_overflows(browser, server):
     with visit(browser, server.url, viewport={"width": 320, "height": 640}, has_touch=True) as seen:
         expect(seen.page.locator("#desk")).to_be_visible()
@@ -173,6 +177,7 @@ def test_a_dropped_or_chosen_file_comes_back_translated(page, server):
     expect(page.locator("#download")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_the_key_is_asked_for_only_by_a_server_that_has_one(page, serve):
     expect(page.get_by_label("API key")).to_be_hidden()
     page.goto(serve("--api-key", KEY).url)
@@ -188,6 +193,7 @@ def test_the_key_is_asked_for_only_by_a_server_that_has_one(page, serve):
     assert download(page)[0] == "talk.de.srt"
 
 
+@pytest.mark.slow
 def test_failures_are_explained_and_passing_ones_can_be_tried_again(page):
     answers = []
     page.route("**/translate", lambda route: answers.pop()(route) if answers else route.continue_())
@@ -238,6 +244,7 @@ def test_the_page_works_under_a_proxys_path(page, server, tab):
     )
     tab.requests.clear()
     page.goto(f"{prefix}/")
+    expect(page.locator("#desk")).to_be_visible()
     drop(page, {"talk.srt": SUBTITLES})
     assert download(page)[0] == "talk.de.srt"
     page.get_by_role("link", name="API").click()
@@ -246,6 +253,7 @@ def test_the_page_works_under_a_proxys_path(page, server, tab):
     assert tab.errors == []
 
 
+@pytest.mark.slow
 def test_a_server_without_a_translator_says_how_to_get_one(page, serve, tmp_path):
     (tmp_path / "vectors.txt").write_text("dog 1 0\ncat 0 1\n")
     page.goto(serve("-m", tmp_path / "vectors.txt").url)

@@ -62,6 +62,7 @@ def _route(method: str, path: str, operation: Schema, schemas: "_Schemas") -> Sc
     replies = operation.get("responses", {})
     reply = replies.get("200", {}).get("content", {})
     errors = {status: each for status, each in replies.items() if status[0] in "45"}
+    first_error: Schema = next(iter(errors.values()), {})
     return {
         "anchor": method + path.replace("/", "-").replace("{", "").replace("}", ""),
         "method": method.upper(),
@@ -73,7 +74,7 @@ def _route(method: str, path: str, operation: Schema, schemas: "_Schemas") -> Sc
         "reply_types": list(reply),
         "reply": schemas.body(reply),
         "errors": {status: each.get("description", "") for status, each in sorted(errors.items())},
-        "error": schemas.body(next(iter(errors.values()), {}).get("content", {})),
+        "error": schemas.body(first_error.get("content", {})),
     }
 
 
@@ -85,7 +86,8 @@ class _Schemas:
 
     def body(self, content: Schema) -> list[Field]:
         """The fields of a body, which are the same in each of its encodings."""
-        return list(self._fields(next(iter(content.values()), {}).get("schema", {}), "", ()))
+        first: Schema = next(iter(content.values()), {})
+        return list(self._fields(first.get("schema", {}), "", ()))
 
     def field(self, name: str, parent: str, schema: Schema, required: bool) -> Field:
         notes = [

@@ -1,42 +1,41 @@
 // The translation's words, and the source words that the chosen one attended to.
 
+import { draw, erase } from "./drawing.js";
 import { $, element, fill } from "./elements.js";
 
-const MOST_NAMED = 4; // The weaker source words are tinted, but get no line and no figure.
+const MOST_NAMED = 4; // The weaker source words are tinted, but get no thread and no figure.
 
-// The server counts code points and JavaScript counts UTF-16 units, so texts are cut as arrays of characters.
-let source = [];
 let words = []; // {node, sources}, in the translation's order
 let chosen = -1;
 
-export function showWords(sourceText, translation, alignment) {
-  source = [...sourceText];
-  words = [];
-  fill($("result"), pieces([...translation], alignment, (text, { sources }) => {
-    const node = element("span", { className: "word" }, text);
-    node.dataset.index = words.push({ node, sources }) - 1;
-    return node;
-  }));
+export function showWords(source, translation, alignment) {
+  forgetWords();
+  const inSource = unitOffsets(source), inTranslation = unitOffsets(translation);
+  const pieces = [];
+  let at = 0;
+  for (const { start, end, sources } of alignment) {
+    const node = element("span", { className: "word" }, translation.slice(inTranslation[start], inTranslation[end]));
+    node.dataset.index = words.length;
+    words.push({ node, sources: sources.map((span) => [inSource[span.start], inSource[span.end], span.weight]) });
+    pieces.push(translation.slice(at, inTranslation[start]), node);
+    at = inTranslation[end];
+  }
+  fill($("result"), [...pieces, translation.slice(at)].filter(Boolean));
   $("previous").hidden = $("next").hidden = !words.length;
-  chooseWord(-1);
 }
 
 /** The source has changed, so the offsets into it no longer hold. */
 export function forgetWords() {
   chooseWord(-1);
   words = [];
+  $("mirror").textContent = $("text").value;
 }
 
-/** The characters as strings, with `wrap(text, span)` for each of the spans, which are in order. */
-function* pieces(characters, spans, wrap) {
-  let at = 0;
-  for (const span of spans) {
-    const start = Math.max(at, span.start);
-    if (start > at) yield characters.slice(at, start).join("");
-    at = Math.max(start, span.end);
-    yield wrap(characters.slice(start, at).join(""), span);
-  }
-  if (at < characters.length) yield characters.slice(at).join("");
+/** The server counts code points and JavaScript counts UTF-16 units, of which an emoji has two. */
+function unitOffsets(text) {
+  const offsets = [0];
+  for (const character of text) offsets.push(offsets.at(-1) + character.length);
+  return offsets;
 }
 
 function chooseWord(index) {
@@ -44,52 +43,29 @@ function chooseWord(index) {
   chosen = index;
   const word = words[index];
   if (!word) {
-    $("mirror").textContent = $("text").value;
     $("weights").replaceChildren();
-    $("threads").replaceChildren();
-    return;
+    return erase();
   }
+  const sources = word.sources.map(([start, end, weight]) => {
+    const range = new Range();
+    range.setStart($("mirror").firstChild, start);
+    range.setEnd($("mirror").firstChild, end);
+    return { range, weight };
+  });
+  draw(word.node, sources, MOST_NAMED);
   word.node.classList.add("chosen");
-  const marks = tint(word.sources);
-  const named = word.sources.slice(0, MOST_NAMED).map((span) => ({ mark: marks.get(span), weight: span.weight }));
-  $("threads").replaceChildren(...named.map(({ mark, weight }) => thread(word.node, mark, weight)));
   $("weights").replaceChildren(
     element("bdi", {}, word.node.textContent),
-    named.length ? " attended to " : " has no source word to show",
-    ...named.map(figure),
+    sources.length ? " attended to " : " has no source word to show",
+    ...sources.slice(0, MOST_NAMED).map(figure),
   );
 }
 
-function tint(spans) {
-  const marks = new Map();
-  fill($("mirror"), pieces(source, [...spans].sort((a, b) => a.start - b.start), (text, span) => {
-    const mark = element("mark", {}, text);
-    mark.style.setProperty("--strength", Math.sqrt(span.weight)); // as in `regard view`: most weights are small
-    marks.set(span, mark);
-    return mark;
-  }));
-  return marks;
-}
-
-function figure({ mark, weight }) {
-  const made = element("span", { className: "weight" }, element("bdi", {}, mark.textContent), ` ${Math.round(100 * weight)}% `);
+function figure({ range, weight }) {
+  const share = ` ${Math.round(100 * weight)}% `;
+  const made = element("span", { className: "weight" }, element("bdi", {}, range.toString()), share);
   made.style.setProperty("--weight", weight);
   return made;
-}
-
-/** A curve that hangs between two words, or rises from one to the other where the panes are stacked. */
-function thread(word, mark, weight) {
-  const frame = $("threads").getBoundingClientRect();
-  const [from, to] = [word, mark].map((node) => node.getClientRects()[0]);
-  const stacked = $("answer").offsetTop > $("given").offsetTop;
-  const [x1, x2] = [from, to].map((box) => box.left + box.width / 2 - frame.left);
-  const y1 = (stacked ? from.top - 3 : from.bottom + 3) - frame.top, y2 = to.bottom - frame.top;
-  const sag = 30 + Math.hypot(x2 - x1, y2 - y1) / 9;
-  const path = document.createElementNS($("threads").namespaceURI, "path");
-  path.setAttribute("d", `M${x1} ${y1}C${x1} ${stacked ? y1 - sag : y1 + sag} ${x2} ${y2 + sag} ${x2} ${y2}`);
-  path.setAttribute("stroke-width", 0.75 + 2.5 * weight);
-  path.setAttribute("opacity", 0.16 + 0.32 * weight);
-  return path;
 }
 
 function moveTo(index) {
