@@ -2,8 +2,10 @@
 
 from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
+from starlette.types import Receive, Scope, Send
 
 import regard
 from regard.serve import monitoring, page, summarize
@@ -27,6 +29,13 @@ class _App(FastAPI):
         return document
 
 
+class _Cors(CORSMiddleware):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Other origins go on to the gate, whose refusal has the protocol's shape and names the remedy."""
+        is_invited = self.is_allowed_origin(Headers(scope=scope).get("origin", ""))
+        await (super().__call__ if is_invited else self.app)(scope, receive, send)
+
+
 def build_app(backend: Backend, *, is_loopback: bool) -> FastAPI:
     app = _App(
         title="regard",
@@ -47,7 +56,7 @@ def build_app(backend: Backend, *, is_loopback: bool) -> FastAPI:
     app.add_middleware(Gate, backend, is_loopback)
     if origins := backend.settings.allow_origin:
         app.add_middleware(
-            CORSMiddleware,
+            _Cors,
             allow_origins=origins,
             allow_methods=["GET", "POST"],
             allow_headers=["*"],

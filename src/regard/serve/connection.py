@@ -18,7 +18,7 @@ from regard.serve.settings import LINGER, PATIENCE
 
 class Connection(H11Protocol):
     _timer: asyncio.TimerHandle | None = None
-    _is_refused = False
+    _is_refused = _is_in_head = False
     _start = b""  # of the latest request
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -29,12 +29,13 @@ class Connection(H11Protocol):
         if self._is_refused:
             return
         was_idle = self.conn.their_state is h11.IDLE
-        if was_idle and not self.conn.trailing_data[0]:
+        if was_idle and not self._is_in_head:
             self._start = data[:32]
         super().data_received(data)
         if self._is_refused:
             return
-        if self.conn.their_state is h11.IDLE:
+        self._is_in_head = self.conn.their_state is h11.IDLE
+        if self._is_in_head:
             if self._timer is None:
                 self._end_in(PATIENCE)
         elif was_idle:
@@ -83,4 +84,12 @@ class Connection(H11Protocol):
     def _end_in(self, seconds: int | None) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = None if seconds is None else self.loop.call_later(seconds, self.transport.abort)
+        self._timer = None
+        if seconds is not None:
+            self._timer = self.loop.call_later(seconds, self._end, self.transport.get_write_buffer_size())
+
+    def _end(self, unsent_before: int) -> None:
+        if self.transport.get_write_buffer_size() < unsent_before:
+            self._end_in(PATIENCE)  # a slow reader of a large file
+        else:
+            self.transport.abort()

@@ -73,7 +73,7 @@ def refusal_for(error: Exception) -> RefusalError:
             return busy(str(error), error.retry_after)
         case TooLargeError():
             return RefusalError(413, str(error), code="request_too_large")
-        case SystemFailureError() | MemoryError():
+        case SystemFailureError() | OSError() | MemoryError():
             return RefusalError(503, "the server's disk or memory failed it; try again later")
         case RegardError():
             return RefusalError(400, str(error))

@@ -25,14 +25,15 @@ class Gate:
         exchange = _Exchange(receive, send)
         try:
             self._check_head(scope)
-            await self._read(exchange)
-            await exchange.run(self._app, scope)
+            try:
+                await self._read(exchange)
+                await exchange.run(self._app, scope)
+            finally:
+                self._held -= exchange.size
         except ClientDisconnect:
             pass
         except Exception as error:
             await exchange.refuse(self._backend.refusal(error), scope["path"])
-        finally:
-            self._held -= exchange.size
 
     def _check_head(self, scope: Scope) -> None:
         headers, settings = Headers(raw=scope["headers"]), self._settings
@@ -46,7 +47,8 @@ class Gate:
 
     async def _read(self, exchange: "_Exchange") -> None:
         while not exchange.is_read:
-            self._held += await exchange.read()
+            more = await exchange.read()  # not within the sum, which others change meanwhile
+            self._held += more
             if exchange.size > self._settings.max_body:
                 raise too_large("the request's body", self._settings.max_body)
             if exchange.size > _SMALL and self._held > self._settings.max_held:

@@ -19,8 +19,8 @@ class ModelNames:
         self.given: dict[str, str] = {}  # what to load, by public name
         for model in models:
             public, given = model, model
-            if model and os.path.lexists(model):
-                given = os.path.abspath(model)  # noqa: PTH100 (a link keeps its own name)
+            if model and os.path.lexists(path := os.path.expanduser(model)):  # noqa: PTH111
+                given = os.path.abspath(path)  # noqa: PTH100 (a link keeps its own name)
                 public = Path(given).name.encode(errors="replace").decode()
             if self.given.setdefault(public, given) != given:
                 raise RegardError(

@@ -39,9 +39,11 @@ async def translate(request: Request) -> Response:
     if detected:
         result["detectedLanguage"] = asked.shaped([detected] * len(answers))
     if asked.alternatives > 0:
-        result["alternatives"] = asked.shaped([answer.alternatives for answer in answers])
+        alternatives = asked.shaped([answer.alternatives for answer in answers])
+        result["alternatives"] = alternatives
     if asked.alignment:
-        result["alignment"] = asked.shaped([list(map(_aligned, a.attention or ())) for a in answers])
+        alignment = asked.shaped([list(map(_aligned, answer.attention or ())) for answer in answers])
+        result["alignment"] = alignment
     if warnings := asked.placed([answer.warnings for answer in answers]):
         result["warnings"] = warnings
     return reply(result)

@@ -1,5 +1,6 @@
 """/v1/completions and /v1/chat/completions, whole or streamed."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -134,6 +135,7 @@ class _Writing:
         try:
             async for chunk in stream:
                 yield _event(to_json({**head, **self._body([chunk], has_several)}))
+                await asyncio.sleep(0)  # a model that outruns this loop must not keep it from other requests
         except Exception as error:  # the status has gone out already
             yield _event(self.backend.refusal(error).body("/v1"))
             return

@@ -13,10 +13,13 @@ from regard.serve.reading import MAX_FIELDS, checked, json_fields
 
 MAX_CHOICES = 128
 MAX_LOGPROBS = 20
+_HUGE = 10**9
 
 _Request = TypeVar("_Request", bound="ModelRequest")
 _Item = TypeVar("_Item")
 
+# The parameters that we cannot honour, each with the values besides null at which it does nothing.
+Neutral = dict[str, tuple[object, ...]]
 Some = Annotated[list[_Item], Field(min_length=1, fail_fast=True)]
 Inputs = str | Some[str] | Some[int] | Some[Some[int]]
 Label = Annotated[str | None, Field(description="A label for the caller's own use, which changes no reply.")]
@@ -30,8 +33,7 @@ def _note_the_neutral(schema: dict[str, Any], model: type["_Fields"]) -> None:
 class _Fields(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, json_schema_extra=_note_the_neutral)
 
-    # The parameters that we cannot honour, each with the values besides null at which it does nothing.
-    neutral: ClassVar[dict[str, tuple[object, ...]]] = {}
+    neutral: ClassVar[Neutral] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -65,13 +67,15 @@ class StreamOptions(_Fields):
 class WritingRequest(ModelRequest):
     neutral = {"frequency_penalty": (0,), "presence_penalty": (0,), "logit_bias": ({},)}
 
-    max_tokens: int | None = Field(None, ge=1, description="Of each choice, up to the server's limit.")
+    max_tokens: int | None = Field(
+        None, ge=1, le=_HUGE, description="Of each choice, up to the server's limit."
+    )
     n: int = Field(1, ge=1, le=MAX_CHOICES, description="Choices for each prompt.")
     temperature: float | None = Field(
         None, ge=0, le=2, description="0 is greedy. By default the model's own."
     )
     top_p: float | None = Field(None, ge=0, le=1)
-    top_k: int | None = Field(None, ge=0, description="Not OpenAI's. 0 is off.")
+    top_k: int | None = Field(None, ge=0, le=_HUGE, description="Not OpenAI's. 0 is off.")
     min_p: float | None = Field(None, ge=0, le=1, description="Not OpenAI's. 0 is off.")
     repetition_penalty: float | None = Field(None, ge=0.01, le=100, description="Not OpenAI's. 1 is off.")
     seed: int | None = Field(None, ge=-(2**63), lt=2**63, description="The same seed gives the same text.")
@@ -100,9 +104,10 @@ class TextPart(_Fields):
 
 class Message(_Fields):
     # A reply's own message has these, and clients send it back as it is.
-    neutral = {"tool_calls": ([],), "annotations": ([],)} | dict.fromkeys(
-        ("name", "refusal", "audio", "function_call", "parsed"), ()
-    )
+    neutral: ClassVar[Neutral] = {
+        **dict.fromkeys(("tool_calls", "annotations"), ([],)),
+        **dict.fromkeys(("name", "refusal", "audio", "function_call", "parsed"), ()),
+    }
 
     role: Literal["system", "developer", "user", "assistant"]
     content: str | Annotated[list[TextPart], Field(fail_fast=True)]
@@ -131,7 +136,9 @@ class ChatRequest(WritingRequest):
     }
 
     messages: Some[Message]
-    max_completion_tokens: int | None = Field(None, ge=1, description="The newer name of max_tokens.")
+    max_completion_tokens: int | None = Field(
+        None, ge=1, le=_HUGE, description="The newer name of max_tokens."
+    )
     logprobs: bool = Field(False, description="Score each token.")
     top_logprobs: int | None = Field(None, ge=0, le=MAX_LOGPROBS, description="And so many of the likeliest.")
     safety_identifier: Label = None
