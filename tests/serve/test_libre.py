@@ -1,0 +1,195 @@
+"""LibreTranslate's routes, through its real clients. They default to public hosts, so each is given ours."""
+
+import codecs
+import re
+from email.message import EmailMessage
+from pathlib import Path
+from urllib.error import HTTPError
+
+import pytest
+from deep_translator import LibreTranslator
+from deep_translator.exceptions import AuthorizationException
+from libretranslatepy import LibreTranslateAPI
+from servers import KEY, refusal
+
+import regard
+
+PAIR = {"source": "en", "target": "de"}
+TEXTS = ["The library opens at nine.", "Tea & coffee cost 3 € + tax.\nThank you!"]
+GERMAN = "Die Bibliothek ist am Montag geschlossen."
+SUBTITLES = "1\r\n00:00:01,000 --> 00:00:02,000\r\nThe café is closed today.\r\n"
+
+
+def translate(server, **fields):
+    return server.documented(server.http.post("/translate", json=PAIR | fields))
+
+
+def upload(server, name, data, **fields):
+    return server.http.post("/translate_file", files={"file": (name, data)}, data=PAIR | fields)
+
+
+def test_libretranslatepy_gets_the_librarys_translation(server, t5):
+    client = LibreTranslateAPI(server.url)
+    assert [client.translate(text, "en", "de") for text in TEXTS] == [r.text for r in t5.translate(TEXTS)]
+    assert client.translate("Good morning.", "auto", "FR").startswith("Bonjour")
+    assert client.detect(GERMAN)[0]["language"] == "de"
+    assert {"code": "en", "name": "English", "targets": ["de", "fr", "ro"]} in client.languages()
+    with pytest.raises(HTTPError, match="400"):
+        client.translate("Good morning.", "en", "ja")
+
+
+def test_deep_translator_gets_it_too_and_its_key_is_ignored(server, t5):
+    client = LibreTranslator("en", "de", api_key="any", custom_url=f"{server.url}/")
+    assert client.translate_batch(TEXTS) == [result.text for result in t5.translate(TEXTS)]
+    long = "Thank you!" + "\n" * 30_000 + "Thank you!"  # a request line of 90,000 bytes
+    assert client.translate(long) == long.replace("Thank you!", "Vielen Dank!")
+
+
+def test_each_client_sends_the_key_in_its_own_way(guarded, folders):
+    (expected,) = regard.Translator(folders["translator"], threads=1).translate(["The dog."])
+    assert LibreTranslateAPI(guarded.url, KEY).translate("The dog.", "en", "de") == expected.text
+    assert LibreTranslateAPI(guarded.url, KEY).languages()
+    url = f"{guarded.url}/"
+    assert LibreTranslator("en", "de", api_key=KEY, custom_url=url).translate("The dog.") == expected.text
+    with pytest.raises(AuthorizationException):
+        LibreTranslator("en", "de", api_key="wrong", custom_url=url).translate("The dog.")
+
+
+def test_a_list_gets_lists_in_json_and_in_a_form(server, t5):
+    texts = [TEXTS[0], "", "Thank you!"]
+    found = translate(server, q=texts, source="auto", alternatives=2)
+    assert found["translatedText"] == [result.text for result in t5.translate(texts)]
+    assert [each["language"] for each in found["detectedLanguage"]] == ["en"] * 3
+    assert [len(others) for others in found["alternatives"]] == [2, 0, 2]
+    assert found["translatedText"][0] not in found["alternatives"][0]
+    in_form = server.http.post("/translate", data=PAIR | {"q": texts, "alternatives": "-1", "format": ""})
+    assert in_form.json() == {"translatedText": found["translatedText"]}
+
+
+def test_json_is_read_whatever_curl_calls_it_and_with_a_byte_order_mark(server):
+    body = b'{"q": "Thank you!", "source": "en", "target": "de", "secret": "as its own page sends"}'
+    for content, kind in ((body, "x-www-form-urlencoded"), (codecs.BOM_UTF8 + body, "json; charset=utf-8")):
+        response = server.http.post(
+            "/translate", content=content, headers={"Content-Type": f"application/{kind}"}
+        )
+        assert response.json() == {"translatedText": "Vielen Dank!"}
+
+
+def test_html_keeps_its_markup_and_its_escapes(server):
+    page = '<p class="die der das und nicht">The house is <b>red</b> &lt;script&gt;.</p>'
+    found = translate(server, q=page, format="html", source="auto", alternatives=1)
+    assert re.fullmatch(
+        r'<p class="die der das und nicht">Das Haus ist <b>rot</b>[^<]*</p>', found["translatedText"]
+    )
+    assert found["detectedLanguage"]["language"] == "en"
+    assert found["alternatives"] == []
+    assert "html" in refusal(
+        server.http.post("/translate", json=PAIR | {"q": page, "format": "html", "alignment": True})
+    )
+
+
+def test_alignment_counts_code_points(server):
+    text = "😀 The house is red."
+    found = translate(server, q=text, alignment=True)
+    heaviest = {
+        found["translatedText"][word["start"] : word["end"]]: text[source["start"] : source["end"]]
+        for word in found["alignment"]
+        for source in word["sources"][:1]
+    }
+    assert (heaviest["Haus"], heaviest["rot"]) == ("house", "red")
+
+
+def test_warnings_are_the_librarys_with_their_places(guarded, folders):
+    texts = ["", "The old bridge over the river was closed on 14 May, and nobody in the town knew why."]
+    expected = regard.Translator(folders["translator"], threads=1).translate(texts)[1].warnings
+    assert expected
+    assert translate(guarded, q=texts)["warnings"] == [f"q[1]: {warning}" for warning in expected]
+    assert translate(guarded, q=texts[1])["warnings"] == expected
+    warnings = guarded.documented(upload(guarded, "a.txt", texts[1].encode()))["warnings"]
+    assert warnings == [f"a.txt:1: {warning}" for warning in expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("Hello", "en"),
+        ("Guten Morgen", "de"),
+        ("Nous partirons demain matin.", "fr"),
+        ("Mulțumesc foarte mult", "ro"),
+        ("这个图书馆星期一不开门。", "zh-Hans"),
+    ],
+)
+def test_detection(server, text, language):
+    found = server.documented(server.http.post("/detect", json={"q": text}))
+    confidences = [each["confidence"] for each in found]
+    assert found[0]["language"] == language
+    assert confidences == sorted(confidences, reverse=True)
+    assert 0 < sum(confidences) <= 100.1
+
+
+def test_auto_with_no_letters_the_target_language_or_one_without_a_model(server):
+    assert server.http.post("/detect", data={"q": "12 😀"}).json() == [{"confidence": 0, "language": "en"}]
+    assert translate(server, q="12 😀", source="auto")["translatedText"] == "12 😀"
+    same = translate(server, q=GERMAN, source="auto")
+    assert (same["translatedText"], "German already" in same["warnings"][0]) == (GERMAN, True)
+    response = server.http.post("/translate", json={"q": GERMAN, "source": "auto", "target": "fr"})
+    assert "seems to be in German" in refusal(response, 400)
+
+
+def test_settings_and_languages(server, guarded):
+    found = server.documented(server.http.get("/frontend/settings"))
+    assert found["language"]["source"] == {"code": "en", "name": "English"}
+    assert {".txt", ".docx", ".srt"} <= set(found["supportedFilesFormat"])
+    assert not found["keyRequired"]
+    assert guarded.http.get("/frontend/settings").json()["keyRequired"]
+    assert server.http.post("/languages").json() == server.documented(server.http.get("/languages"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_file_comes_back_as_the_library_writes_it(server, t5, tmp_path, encoding):
+    (path := tmp_path / "talk.SRT").write_bytes(SUBTITLES.encode(encoding))
+    t5.translate_file(path, output := tmp_path / "talk.de.srt")
+    found = server.documented(upload(server, path.name, path.read_bytes(), source="auto"))
+    assert re.fullmatch(rf"{server.url}/download_file/[0-9a-f]{{32}}\.srt", found["translatedFileUrl"])
+    assert server.http.get(found["translatedFileUrl"]).content == output.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        ("../../up.html", "up.de.html"),
+        ("Grüße; <b>='x'.txt", "Grüße; <b>='x'.de.txt"),
+        ("a\u202egpj\u2028.txt", "a_gpj_.de.txt"),
+        ("n" * 900 + ".md", "n" * 120 + ".de.md"),
+    ],
+)
+def test_a_files_name_stays_text_and_its_content_is_never_shown_as_a_page(server, name, saved):
+    fetched = server.http.get(upload(server, name, b"Thank you!").json()["translatedFileUrl"])
+    disposition, in_ascii, in_full = fetched.headers["content-disposition"].split("; ")
+    assert disposition == "attachment"
+    assert re.fullmatch(r'filename="[\w .]+"', in_ascii, re.ASCII)
+    message = EmailMessage()
+    message["Content-Disposition"] = f"attachment; {in_full}"
+    assert message.get_filename() == saved
+    assert fetched.headers["content-type"] == "application/octet-stream"
+
+
+def test_files_that_cannot_be_translated_say_why(server):
+    for name in ("a.pdf", "a.exe", "txt", ".txt", ".."):
+        assert "must end in" in refusal(upload(server, name, b"Hello"), 400)
+    assert "a.docx" in refusal(upload(server, "a.docx", b"Hello"), 400)
+    assert "a.json:1" in refusal(upload(server, "a.json", b"{", source="auto"), 400)
+    assert "multipart" in refusal(
+        server.http.post("/translate_file", json=PAIR | {"file": ["a.txt", "Hi"]}), 400
+    )
+    for name in ("0" * 32 + ".txt", "..%2Flog", "%00"):
+        refusal(server.http.get(f"/download_file/{name}"), 404)
+
+
+def test_a_summary_is_the_librarys(server):
+    text = (Path(__file__).parents[2] / "examples" / "letter.txt").read_text("utf-8")
+    expected = regard.Summarizer("google-t5/t5-small", threads=1).summarize(text, max_words=30)
+    found = server.documented(server.http.post("/summarize", json={"q": [text, "Hi."], "max_words": 30}))
+    assert found["summary"] == [expected.text, "Hi."]
+    assert "max_word " in refusal(server.http.post("/summarize", json={"q": text, "max_word": 30}), 400)
+    refusal(server.http.post("/summarize", json={"q": text, "model": "facebook/bart-large-cnn"}), 404)
