@@ -26,7 +26,16 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
     assert "Bibliothek" in Path("letter.de.txt").read_text("utf-8")
 
 
-@pytest.mark.parametrize("page", ["docs/generating.md", "docs/summarizing.md", "docs/viewer.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "docs/generating.md",
+        "docs/summarizing.md",
+        "docs/embedding.md",
+        "docs/word-vectors.md",
+        "docs/viewer.md",
+    ],
+)
 def test_the_examples_of_a_task_run_in_order_and_their_assertions_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / "examples" / "letter.txt", tmp_path)

@@ -52,7 +52,7 @@ def embed(
     from regard.tasks.embedding.lines import file_lines
     from regard.tasks.embedding.model import EmbeddingModel, needs_corpus
     from regard.tasks.embedding.options import EmbeddingOptions
-    from regard.tasks.embedding.vector_files import Output
+    from regard.tasks.embedding.output import Output
     from regard.tasks.loading import RunOptions
 
     run_options, target = (

@@ -47,13 +47,12 @@ def info(model: str | None, as_json: bool) -> None:
     Example:
       regard info google-t5/t5-small
     """
-    from regard.spec import open_checkpoint
-    from regard.tasks.facts import machine_facts, model_facts
+    from regard.tasks.facts import machine_facts, named_model_facts
 
     facts = {"version": regard.__version__, **machine_facts()}
     if model is not None:
         with closing(Bars()) as bars:
-            facts |= model_facts(open_checkpoint(model, bars))
+            facts |= named_model_facts(model, bars)
     if as_json:
         show_json(facts)
     else:

@@ -24,6 +24,7 @@ from regard.spec.task import Task
 from regard.spec.tokenizer_portable import KINDS, main_files
 
 FORMAT = 1
+STATIC_ARCHITECTURE = "words"  # which tasks/embedding/static/stored.py reads
 _FORMAT_KEY = "regard_format"
 
 T = TypeVar("T")
@@ -75,10 +76,11 @@ class Description:
 
     @classmethod
     def read(cls, settings: Settings) -> Self:
-        if (number := settings.integer(_FORMAT_KEY, most=2**31)) > FORMAT:
+        require_known_format(settings)
+        if settings.values.get("architecture") == STATIC_ARCHITECTURE:
             raise RegardError(
-                f"{settings.path}: the model is stored in format {number}, and this regard reads only "
-                f"up to {FORMAT}; upgrade regard"
+                f"{settings.path.parent}: this is a static model, with one vector for each word and no "
+                "attention; it serves embed, compare and neighbors, so name another model here"
             )
         architecture = settings.choice("architecture", ARCHITECTURES)
         values, tasks = settings.values, settings.items("tasks")
@@ -109,6 +111,14 @@ class Description:
 
 def is_stored(settings: Settings) -> bool:
     return _FORMAT_KEY in settings.values
+
+
+def require_known_format(settings: Settings) -> None:
+    if (number := settings.integer(_FORMAT_KEY, most=2**31)) > FORMAT:
+        raise RegardError(
+            f"{settings.path}: the model is stored in format {number}, and this regard reads only "
+            f"up to {FORMAT}; upgrade regard"
+        )
 
 
 def tokenizer_alternatives(settings: Settings) -> tuple[layout.FileSet, ...]:

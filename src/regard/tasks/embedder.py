@@ -13,8 +13,8 @@ from regard.tasks.embedding.lines import file_lines, listed_lines
 from regard.tasks.embedding.model import EmbeddingModel
 from regard.tasks.embedding.neighbors import Query
 from regard.tasks.embedding.options import EmbeddingOptions, checked_texts, require_text
+from regard.tasks.embedding.output import Output
 from regard.tasks.embedding.representation import Pooling
-from regard.tasks.embedding.vector_files import Output
 from regard.tasks.embedding.words import word_vectors
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import require_progress, require_type

@@ -6,7 +6,8 @@ from dataclasses import asdict
 from regard.engine import cache_folder, unsupported
 from regard.errors import RegardError
 from regard.kernels import choose_variant, default_threads, instruction_set, variants
-from regard.spec import Checkpoint
+from regard.spec import Checkpoint, DownloadProgress, open_checkpoint
+from regard.tasks.embedding.static import open_static
 
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 
@@ -20,6 +21,11 @@ def machine_facts() -> dict[str, object]:
         "threads": default_threads(),
         "weight_cache": str(cache_folder()),
     }
+
+
+def named_model_facts(model: str, progress: DownloadProgress | None) -> dict[str, object]:
+    static = open_static(model, progress)
+    return static.facts() if static else model_facts(open_checkpoint(model, progress))
 
 
 def model_facts(checkpoint: Checkpoint) -> dict[str, object]:

@@ -96,3 +96,17 @@ def test_a_static_model_has_one_stage_and_a_repeated_word_is_reported():
 def test_a_comparison_that_cannot_be_made_is_refused(sentences, word, message, embedder):
     with pytest.raises(regard.RegardError, match=message):
         embedder().compare(sentences, word=word)
+
+
+@pytest.mark.parametrize("word", ["caf\u00e9", "cafe\u0301"])
+def test_a_word_is_found_however_its_accent_is_stored(word):
+    sentences = ["un cafe\u0301 noir", "le Caf\u00e9"]
+    assert regard.Embedder("onehot", corpus=sentences).compare(sentences, word=word).spans == [(3, 8), (3, 7)]
+
+
+def test_finding_no_neighbour_is_explained():
+    model = regard.Embedder("tfidf", corpus=["cat dog"])
+    with pytest.warns(UserWarning, match="no other word of tfidf is like 'cat'"):
+        assert model.neighbors("cat") == []
+    with pytest.warns(UserWarning, match="no text to search among"):
+        assert model.neighbors("cat", among=["", " "]) == []

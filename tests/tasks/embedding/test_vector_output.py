@@ -21,6 +21,14 @@ def records(path):
     return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 
 
+def with_peak(call):
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize(
     ("encoding", "ending"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
 )
@@ -58,16 +66,20 @@ def test_memory_does_not_grow_with_the_file_and_warnings_keep_their_lines(source
     words = [f"w{number}" for number in range(4000)]
     model = regard.Embedder("bow", corpus=words)
     source.write_text("\n".join([*words, *words, "owl"]))
-    tracemalloc.start()
-    try:
-        warnings = model.embed_file(source, tmp_path / "out.npy")
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    warnings, peak = with_peak(lambda: model.embed_file(source, tmp_path / "out.npy"))
     assert [warning.split(": ")[0] for warning in warnings] == [f"{source}:8001"]
     assert np.load(tmp_path / "out.npy", mmap_mode="r").shape == (8001, 4000)
     assert peak < (tmp_path / "out.npy").stat().st_size / 3
     (tmp_path / "out.npy").unlink()
+
+
+def test_a_long_lines_words_are_never_all_in_memory_as_text(source, tmp_path):
+    (table := tmp_path / "glove.txt").write_text("owl" + " 0.123456789" * 200)
+    source.write_text("owl " * 500)
+    model, out = regard.Embedder(table), tmp_path / "out.jsonl"
+    _, peak = with_peak(lambda: model.embed_file(source, out, words=True))
+    assert len(records(out)[0]["words"]) == 500
+    assert peak < out.stat().st_size
 
 
 def test_a_fault_in_the_input_leaves_the_old_output(embedder, source, tmp_path):

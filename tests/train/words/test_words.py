@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import re
 import shutil
 import subprocess
 import sys
@@ -179,12 +178,3 @@ train_words("text.txt", out="n")
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "(1, 22)\n(1, 4)\n"
     assert "RegardError: word2vec needs gensim; install regard with its `words` extra" in done.stderr
-
-
-def test_the_manuals_examples_run():
-    shutil.copy(ROOT / "examples" / "letter.txt", ".")
-    manual = (ROOT / "docs/word-vectors.md").read_text("utf-8")
-    blocks, names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
-    assert blocks
-    for block in blocks:
-        exec(block, names)

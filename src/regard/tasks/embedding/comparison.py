@@ -1,5 +1,6 @@
 """One word in several sentences: its static vector, and what each layer makes of it."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,7 +25,10 @@ def find_word(word: str, sentences: Sequence[str]) -> list[list[Span]]:
         raise RegardError("the word is blank; name one that is in each sentence")
     if not 2 <= len(sentences) <= MAX_SENTENCES:
         raise RegardError(f"comparing takes 2 to {MAX_SENTENCES:,} sentences, not {len(sentences):,}")
-    pattern = regex.compile(r"\s+".join(map(regex.escape, word.split())), regex.IGNORECASE)
+    # An accent may be typed as part of its letter and stored after it, or the other way round.
+    forms = dict.fromkeys((word, unicodedata.normalize("NFC", word), unicodedata.normalize("NFD", word)))
+    spelt = (r"\s+".join(map(regex.escape, form.split())) for form in forms)
+    pattern = regex.compile("|".join(spelt), regex.IGNORECASE)
     return [_places(word, pattern, sentence, number) for number, sentence in enumerate(sentences, 1)]
 
 

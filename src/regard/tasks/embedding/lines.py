@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from regard.files import StrPath, open_input
+from regard.spec import DownloadProgress
 from regard.tasks.embedding.options import checked_texts
 from regard.text.decoding import Line, read_lines
 
-Progress = Callable[[str, int, int], None]
 Warn = Callable[[str], None]
 
 _CHUNK_CHARACTERS = 2**18
@@ -56,7 +56,7 @@ class Lines:
 
 
 @contextmanager
-def file_lines(path: StrPath | None, progress: Progress | None = None) -> Iterator[Lines]:
+def file_lines(path: StrPath | None, progress: DownloadProgress | None = None) -> Iterator[Lines]:
     """None is standard input."""
     name = "standard input" if path is None else os.fspath(path)
     with nullcontext(sys.stdin.buffer) if path is None else open_input(path) as stream:
@@ -70,7 +70,9 @@ def listed_lines(name: str, texts: object) -> Lines:
     return Lines(iter(lambda: list(islice(numbered, _LISTED_AT_ONCE)), []), lambda n: f"{name}[{n - 1}]")
 
 
-def _reported(stream: BinaryIO, name: str, size: int, progress: Progress | None) -> Iterator[list[Line]]:
+def _reported(
+    stream: BinaryIO, name: str, size: int, progress: DownloadProgress | None
+) -> Iterator[list[Line]]:
     done = 0
     for window in read_lines(stream, name):
         yield window

@@ -39,6 +39,8 @@ class Query:
         query = self._vector(static.spans([word], [[(0, len(word))]], 0), warn)
         found = static.nearest_words(query, self.count + _SPELLINGS)
         others = [Neighbor(other, cosine, None) for other, cosine in found if other.lower() != word.lower()]
+        if not others:
+            warn(f"no other word of {model.name} is like {brief(word)!r}; search among texts instead")
         return others[: self.count]
 
     def nearest_lines(self, model: EmbeddingModel, lines: Lines, warn: Warn) -> list[Neighbor]:
@@ -56,6 +58,8 @@ class Query:
             for row in np.argsort(-similarities, kind="stable")[: self.count].tolist():
                 best.append(Neighbor(filled[row].text, float(similarities[row]), filled[row].number - 1))
             best = sorted(best, key=lambda neighbor: -neighbor.similarity)[: self.count]
+        if not best:
+            warn("there is no text to search among")
         return best
 
     def _vector(self, embedded: Embedded, warn: Warn) -> Floats:

@@ -6,11 +6,10 @@ from itertools import chain, takewhile
 
 from regard.spec import Tokenizer
 from regard.spec.reading import brief
-from regard.tasks.embedding.representation import Span
+from regard.tasks.embedding.representation import Span, listed
 from regard.tasks.generation.tokenizing import encode_in_pieces
 
 _LONG = 2**16  # characters. The tokenizers take hundreds of bytes for each token of one call.
-_NAMED = 5
 
 
 class Reader:
@@ -45,10 +44,8 @@ class Reader:
     def unknown_warning(self, text: str) -> str:
         text = text.lower() if self._lowercase else text
         parts = (text[start : start + _LONG] for start in range(0, len(text), _LONG))
-        unknown = list(dict.fromkeys(chain.from_iterable(map(self._tokenizer.unknown_text, parts))))
-        named = ", ".join(repr(brief(piece, 40)) for piece in unknown[:_NAMED]) or "part of the text"
-        more = f" and {len(unknown) - _NAMED:,} more" if len(unknown) > _NAMED else ""
-        return f"the model cannot read {named}{more}, so the vector does not stand for that"
+        named = listed(chain.from_iterable(map(self._tokenizer.unknown_text, parts))) or "part of the text"
+        return f"the model cannot read {named}, so the vector does not stand for that"
 
     def word_warning(self, word: str, ids: Sequence[int]) -> str | None:
         if not ids:

@@ -1,13 +1,16 @@
 """What an `Embedder` needs of a model. A contextual one also takes a prefix and token ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from regard.protocol import Floats
+from regard.spec.reading import brief
 
 Span = tuple[int, int]  # of characters, as a slice takes them
 Pooling = Literal["mean", "first", "last", "max"]
+
+_NAMED = 5  # words in a warning
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,13 @@ class Embedded:
     vectors: Floats  # [N,E]
     tokens: list[int]  # how many the model read for each
     warnings: list[tuple[int, str]]  # each with its row: what of it no vector stands for
+
+
+def listed(words: Iterable[str]) -> str:
+    """For a warning: the first few, each once."""
+    distinct = list(dict.fromkeys(words))
+    more = f" and {len(distinct) - _NAMED:,} more" if len(distinct) > _NAMED else ""
+    return ", ".join(repr(brief(word, 40)) for word in distinct[:_NAMED]) + more
 
 
 class Representation(Protocol):

@@ -14,7 +14,7 @@ from regard.spec import layout
 from regard.spec.saving import files_to_replace, folder_at
 from regard.tasks.embedding.static import StaticModel
 from regard.tasks.embedding.static.counting import SHORTEST_COUNTED, Tally, columns_of
-from regard.tasks.embedding.static.models import WordVectors
+from regard.tasks.embedding.static.models import WordRows
 from regard.tasks.embedding.static.splitting import Splitter, lacks_spaces
 from regard.tasks.embedding.static.stored import FILES, holds_words, write_folder
 from regard.tasks.embedding.static.vocabulary import Vocabulary
@@ -89,7 +89,7 @@ class _Job:
             sentences, occurrences.total(), counts, self._settings, threads, self._say
         )
         sentences.unlink()
-        return WordVectors("word2vec", "word2vec", Vocabulary.of(counts), splitter, vectors)
+        return WordRows("word2vec", "word2vec", Vocabulary.of(counts), splitter, vectors)
 
     def word_columns(self, method: str) -> StaticModel:
         splitter, tally = (

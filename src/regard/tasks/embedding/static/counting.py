@@ -39,7 +39,8 @@ def columns_of(method: str, tally: Tally, words: Iterable[str], splitter: Splitt
     return WordColumns(method, method, Vocabulary.of(columns), splitter, weights.astype(np.float32))
 
 
-def fit_counts(method: str, texts: Iterable[str]) -> WordColumns:
+def fit_static(method: str, texts: Iterable[str]) -> WordColumns:
+    """A column for each word of `texts`, each of which is a document."""
     if method not in COUNTING_METHODS:
         raise RegardError(f"method must be one of {', '.join(COUNTING_METHODS)}, not {method!r}")
     splitter, tally = Splitter(lowercase=True, shortest=SHORTEST_COUNTED), Tally()

@@ -4,14 +4,13 @@ import unicodedata
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from regard.spec.reading import brief
+from regard.tasks.embedding.representation import listed
 from regard.tasks.embedding.static.splitting import Splitter, lacks_spaces, phrases
 from regard.tasks.embedding.static.vocabulary import Vocabulary
 
 _REMEMBERED = 2**16  # phrases
 _LONGEST_REMEMBERED = 64
 _LONGEST_UNSPACED = 8  # characters of a word that is looked for in a script without spaces
-_NAMED = 5  # words in a warning
 
 
 @dataclass
@@ -23,12 +22,12 @@ class Found:
     def warnings(self, text: str) -> list[str]:
         said = []
         if not self.rows:
-            said.append(f"no vector for {_listed(self.unknown or [text])}, so the result is all zeros")
+            said.append(f"no vector for {listed(self.unknown or [text])}, so the result is all zeros")
         elif self.unknown:
             share = f"{len(self.unknown):,} of {len(self.unknown) + len(self.rows):,} words"
-            said.append(f"no vector for {_listed(self.unknown)}, which leaves out {share}")
+            said.append(f"no vector for {listed(self.unknown)}, which leaves out {share}")
         if self.repeated:
-            said.append(f"the model lists {_listed(self.repeated)} more than once; the first vector is used")
+            said.append(f"the model lists {listed(self.repeated)} more than once; the first vector is used")
         return said
 
 
@@ -78,9 +77,3 @@ class Lookup:
                 found.repeated += [spelling] * (len(rows) - 1)
                 return True
         return False
-
-
-def _listed(words: list[str]) -> str:
-    distinct = list(dict.fromkeys(words))
-    more = f" and {len(distinct) - _NAMED:,} more" if len(distinct) > _NAMED else ""
-    return ", ".join(repr(brief(word, 40)) for word in distinct[:_NAMED]) + more

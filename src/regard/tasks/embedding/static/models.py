@@ -85,7 +85,7 @@ class StaticModel(ABC):
         """[V]; -inf for a word that can be no neighbour."""
 
 
-class WordVectors(StaticModel):
+class WordRows(StaticModel):
     """`weights` is [V,E]. A text is the mean of its words."""
 
     def _pool(self, rows: list[int], counts: Floats, pooling: Pooling | None, result: Floats) -> None:

@@ -12,16 +12,15 @@ from regard.spec.fields import Fields, build, refuse_unknown
 from regard.spec.reading import damaged, read_json
 from regard.spec.safetensors_file import index_safetensors, write_safetensors
 from regard.spec.settings import Settings
-from regard.spec.stored import FORMAT
+from regard.spec.stored import FORMAT, STATIC_ARCHITECTURE, require_known_format
 from regard.spec.tensors import FLOAT_TYPES
 from regard.tasks.embedding.static.counting import COUNTING_METHODS
-from regard.tasks.embedding.static.models import StaticModel, WordColumns, WordVectors
+from regard.tasks.embedding.static.models import StaticModel, WordColumns, WordRows
 from regard.tasks.embedding.static.splitting import Splitter
 from regard.tasks.embedding.static.vocabulary import Vocabulary
 from regard.tasks.options import placed
 
 METHODS = ("word2vec", *COUNTING_METHODS)
-_ARCHITECTURE = "words"
 _WORDS = "vocab.json"
 FILES = (layout.CONFIG, layout.SAFETENSORS, _WORDS)
 _TENSOR = "embedding.weight"
@@ -48,7 +47,7 @@ def holds_words(folder: Path) -> bool:
         values = read_json(folder / layout.CONFIG)
     except RegardError:
         return False  # whoever opens it as another model will say what is wrong
-    return "regard_format" in values and values.get("architecture") == _ARCHITECTURE
+    return "regard_format" in values and values.get("architecture") == STATIC_ARCHITECTURE
 
 
 def write_folder(model: StaticModel, folder: Path) -> None:
@@ -59,7 +58,7 @@ def write_folder(model: StaticModel, folder: Path) -> None:
         lowercase=model.splitter.lowercase,
         shortest_word=model.splitter.shortest,
     )
-    described = {"regard_format": FORMAT, "architecture": _ARCHITECTURE, "model": asdict(config)}
+    described = {"regard_format": FORMAT, "architecture": STATIC_ARCHITECTURE, "model": asdict(config)}
     rows = {word: row for row, word in enumerate(model.vocabulary)}
     (folder / layout.CONFIG).write_bytes(f"{json.dumps(described, indent=2)}\n".encode())
     (folder / _WORDS).write_bytes(f"{json.dumps(rows, indent=0, ensure_ascii=False)}\n".encode())
@@ -79,15 +78,11 @@ def read_folder(folder: Path, name: str) -> StaticModel:
     if not np.isfinite([weights.min(), weights.max()]).all():
         raise damaged(path, "it holds NaN or infinity")
     splitter = Splitter(lowercase=config.lowercase, shortest=config.shortest_word)
-    return (WordVectors if is_table else WordColumns)(name, config.method, vocabulary, splitter, weights)
+    return (WordRows if is_table else WordColumns)(name, config.method, vocabulary, splitter, weights)
 
 
 def _read_config(settings: Settings) -> _Config:
-    if (number := settings.integer("regard_format", most=2**31)) > FORMAT:
-        raise RegardError(
-            f"{settings.path}: the model is stored in format {number}, and this regard reads only "
-            f"up to {FORMAT}; upgrade regard"
-        )
+    require_known_format(settings)
     values = settings.section("model").values
     with placed(str(settings.path)):
         refuse_unknown(settings.values, ("regard_format", "architecture", "model"))

@@ -21,7 +21,7 @@ from regard.errors import RegardError
 from regard.files import open_input, reporting
 from regard.spec import DownloadProgress
 from regard.tasks.embedding.static import entries
-from regard.tasks.embedding.static.models import WordVectors
+from regard.tasks.embedding.static.models import WordRows
 from regard.tasks.embedding.static.splitting import Splitter
 from regard.tasks.embedding.static.vocabulary import Arrays, Vocabulary, VocabularyBuilder
 from regard.text.encodings import encoding_of_head
@@ -47,14 +47,14 @@ _RELATIVES = {
 }
 
 
-def open_vector_file(path: Path, name: str, progress: DownloadProgress | None) -> WordVectors:
+def open_vector_file(path: Path, name: str, progress: DownloadProgress | None) -> WordRows:
     with reporting("read", name):
         status = path.stat()
     if stat.S_ISREG(status.st_mode) and status.st_size >= _CACHED_FROM:
         arrays = _cached(path, status, name, progress)
     else:
         arrays = _read(path, name, progress)
-    return WordVectors(name, "word vectors", Vocabulary(arrays), Splitter(), arrays["vectors"])
+    return WordRows(name, "word vectors", Vocabulary(arrays), Splitter(), arrays["vectors"])
 
 
 def _cached(path: Path, status: os.stat_result, name: str, progress: DownloadProgress | None) -> Arrays:

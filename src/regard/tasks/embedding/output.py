@@ -19,6 +19,7 @@ from regard.tasks.embedding.model import EmbeddingModel
 from regard.tasks.embedding.options import EmbeddingOptions
 from regard.tasks.embedding.words import word_vectors
 from regard.tasks.options import placed
+from regard.tasks.results import WordVectors
 from regard.text.decoding import Line
 
 _FORMATS = {".npy": "npy", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -71,7 +72,8 @@ class Output:
         for part in parts:
             with reporting("write", self._name):
                 stream.write(part.encode())
-                stream.flush()
+                if part.endswith("\n"):
+                    stream.flush()
 
     def _write_npy(self, stream: BinaryIO, chunks: Iterator[Floats], width: int) -> None:
         """The header holds the number of rows, so a stream that cannot go back gets all at the end."""
@@ -124,13 +126,17 @@ def _word_records(
         for line, result in zip(chunk, results, strict=True):
             for warning in result.warnings:
                 warn(f"{lines.place(line.number)}: {warning}")
-            words = ", ".join(
-                f'{{"word": {json.dumps(word)}, "start": {start}, "end": {end}, "vector": {array}}}'
-                for word, (start, end), array in zip(
-                    result.words, result.spans, _arrays(result.vectors), strict=True
-                )
-            )
-            yield f'{_opening(line)}, "words": [{words}]}}\n'
+            yield from _word_record(line, result)
+
+
+def _word_record(line: Line, result: WordVectors) -> Iterator[str]:
+    """In parts: as text, a long line's vectors take several times the room that they do as numbers."""
+    yield f'{_opening(line)}, "words": ['
+    comma = ""
+    for word, (start, end), array in zip(result.words, result.spans, _arrays(result.vectors), strict=True):
+        yield f'{comma}{{"word": {json.dumps(word)}, "start": {start}, "end": {end}, "vector": {array}}}'
+        comma = ", "
+    yield "]}\n"
 
 
 def _opening(line: Line) -> str:
