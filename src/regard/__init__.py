@@ -1,9 +1,9 @@
-"""Attention models from the formula to a finished document."""
+"""Attention models from the formula to a finished document. docs/reference.md lists what is public."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from regard.errors import RegardError
+from regard.errors import RegardError, SystemFailureError
 
 if TYPE_CHECKING:
     from regard.tasks.attention.maps import AttentionMap
@@ -42,6 +42,7 @@ __all__ = [
     "Stream",
     "Summarizer",
     "Summary",
+    "SystemFailureError",
     "TokenScore",
     "Translation",
     "Translator",

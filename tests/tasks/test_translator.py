@@ -226,7 +226,7 @@ def test_progress_rises_to_the_size_of_the_file(tiny, tmp_path):
         ({"progress": True}, "progress must be"),
         ({"threads": 0}, "threads must be"),
         ({"threads": 1.5}, "threads must be"),
-        ({"batch_size": -1}, "batch size must be"),
+        ({"batch_size": -1}, "batch_size must be"),
     ],
 )
 def test_bad_settings_are_named(arguments, message):
@@ -245,9 +245,9 @@ def test_bad_settings_are_named(arguments, message):
         (["x"], {"beams": 0}, "beams must be"),
         (["x"], {"beams": 65}, "beams must be"),
         (["x"], {"n_best": 5}, "at least 5 beams"),
-        (["x"], {"length_penalty": float("nan")}, "length penalty"),
-        (["x"], {"no_repeat_ngram": -1}, "n-gram"),
-        (["x"], {"max_tokens": 0}, "max tokens"),
+        (["x"], {"length_penalty": float("nan")}, "length_penalty"),
+        (["x"], {"no_repeat_ngram": -1}, "no_repeat_ngram"),
+        (["x"], {"max_tokens": 0}, "max_tokens"),
     ],
 )
 def test_bad_arguments_are_named(t5, lines, arguments, message):

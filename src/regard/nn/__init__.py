@@ -6,8 +6,10 @@ E model width, V vocabulary.
 
 from importlib.util import find_spec
 
+from regard.errors import install_extra
+
 if find_spec("torch") is None:
-    raise ModuleNotFoundError("regard.nn needs PyTorch: install regard with its `train` extra", name="torch")
+    raise ModuleNotFoundError(f"regard.nn needs PyTorch; {install_extra('train')}", name="torch")
 
 from regard.nn import compat
 from regard.nn.blocks import FeedForward, Norm, Residual

@@ -6,7 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 
 from regard import engine
-from regard.errors import RegardError
+from regard.errors import RegardError, install_extra
 from regard.kernels import MAX_THREADS, PRECISIONS, Lanes, Precision, default_threads
 from regard.protocol import Encoder
 from regard.spec import Checkpoint, TransformerConfig
@@ -30,7 +30,7 @@ class RunOptions:
         if self.threads is not None:
             require_whole("threads", self.threads, 1, MAX_THREADS)
         if self.batch_size is not None:
-            require_whole("the batch size", self.batch_size, 1)
+            require_whole("batch_size", self.batch_size, 1)
         if not isinstance(self.device, str) or not _DEVICE.fullmatch(self.device):
             raise RegardError(f"device must be cpu, cuda, cuda:N or mps, not {self.device!r}")
         if self.device != "cpu":  # now, and not after a long download
@@ -77,4 +77,4 @@ class RunOptions:
         if self.precision == "int8":
             raise RegardError(f"{subject} runs through PyTorch, which has no int8; use float32 or bfloat16")
         if find_spec("torch") is None:
-            raise RegardError(f"{subject} needs PyTorch; install regard with its `train` extra")
+            raise RegardError(f"{subject} needs PyTorch; {install_extra('train')}")

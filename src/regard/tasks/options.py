@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 DEFAULT_BEAMS = 4
 MAX_BEAMS = 64
+MAX_TRANSLATION_TOKENS = 16384  # of a sentence
 DEFAULT_MAX_TOKENS = 256
 DEFAULT_CONTEXT = 1024  # of a window for perplexity
 _MAX_STOPS, _LONGEST_STOP = 64, 1024
@@ -72,15 +73,15 @@ class SearchOptions:
 
     def __post_init__(self) -> None:
         require_whole("beams", self.beams, 1, MAX_BEAMS)
-        require_whole("n-best", self.n_best, 1, MAX_BEAMS)
+        require_whole("n_best", self.n_best, 1, MAX_BEAMS)
         if self.n_best > self.beams:
             raise RegardError(f"the {self.n_best} best need at least {self.n_best} beams, not {self.beams}")
         if self.length_penalty is not None:
-            require_number("the length penalty", self.length_penalty, -10, 10)
+            require_number("length_penalty", self.length_penalty, *_NUMBERS["length_penalty"])
         if self.no_repeat_ngram is not None:
-            require_whole("the no-repeat n-gram size", self.no_repeat_ngram, 0)
+            require_whole("no_repeat_ngram", self.no_repeat_ngram, *_WHOLE["no_repeat_ngram"])
         if self.max_tokens is not None:
-            require_whole("max tokens", self.max_tokens, 1, 16384)
+            require_whole("max_tokens", self.max_tokens, 1, MAX_TRANSLATION_TOKENS)
         if self.glossary is not None:
             from regard.text.glossary import Glossary
 

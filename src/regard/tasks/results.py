@@ -13,12 +13,16 @@ FinishReason = Literal["end_token", "stop_string", "max_tokens", "context_full",
 
 @dataclass(frozen=True)
 class Alternative:
+    """One of the best translations of a text, scored like a `Translation`."""
+
     text: str
     score: float
 
 
 @dataclass(frozen=True)
 class Translation:
+    """What `Translator.translate` gives for a text."""
+
     text: str
     score: float  # log-probability / length^length_penalty, summed over the sentences; nearer 0 is better
     warnings: list[str]  # what may be missing from `text`
@@ -38,12 +42,16 @@ class Translated:
 
 @dataclass(frozen=True)
 class Summary:
+    """What a `Summarizer` gives for a text."""
+
     text: str
     warnings: list[str]
 
 
 @dataclass(frozen=True)
 class TokenScore:
+    """A generated token, and how likely the model found it."""
+
     token: int
     bytes: bytes  # which may be part of a character
     logprob: float  # the model's own, before any penalty, temperature or filter
@@ -52,6 +60,8 @@ class TokenScore:
 
 @dataclass(frozen=True)
 class Generation:
+    """What a `Generator` or a `Conversation` gives for a prompt."""
+
     text: str  # the continuation alone, without a stop string
     tokens: list[int]  # without the end token, but with those that spell a stop string
     finish_reason: FinishReason
@@ -62,6 +72,8 @@ class Generation:
 
 @dataclass(frozen=True)
 class Perplexity:
+    """How well a model predicts a text."""
+
     loss: float  # nats a token
     perplexity: float
     bits_per_byte: float
@@ -72,6 +84,8 @@ class Perplexity:
 
 @dataclass(frozen=True, eq=False)
 class WordVectors:
+    """A vector for each word of a text."""
+
     words: list[str]
     spans: list[tuple[int, int]]  # text[start:end] is the word
     vectors: "Floats"  # [words,E]
@@ -80,6 +94,8 @@ class WordVectors:
 
 @dataclass(frozen=True)
 class Neighbor:
+    """A word or a line that is near the one asked about."""
+
     text: str
     similarity: float  # the cosine
     index: int | None  # among the lines, from 0; None for a word of the vocabulary

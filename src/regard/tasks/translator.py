@@ -67,6 +67,7 @@ class Translator:
 
     @property
     def target(self) -> str | None:
+        """The target language, likewise."""
         return self._pipeline.task.target
 
     def translate(

@@ -4,6 +4,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from regard.errors import install_extra
+
 if TYPE_CHECKING:
     from regard.train.data import Corpus
     from regard.train.language.recipe import train_language
@@ -46,9 +48,9 @@ if not TYPE_CHECKING:  # a type checker would accept any name at all
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'regard.train' has no attribute {name!r}")
-        if name != "train_words" and find_spec("torch") is None:
-            message = "regard.train needs PyTorch: install regard with its `train` extra"
-            raise ModuleNotFoundError(message, name="torch")
+        for needed in () if name == "train_words" else ("torch", "safetensors"):
+            if find_spec(needed) is None:
+                raise ModuleNotFoundError(f"{name} needs {needed}; {install_extra('train')}", name=needed)
         return getattr(import_module(f"regard.train.{_HOMES[name]}"), name)
 
 

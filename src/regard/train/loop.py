@@ -27,6 +27,8 @@ from regard.train.state import Header, Position, read_tensors, write_state
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a run ended, and what it left."""
+
     folder: Path
     reason: str  # "steps", "minutes", "epochs", "patience" or "interrupted"
     steps: int

@@ -101,6 +101,7 @@ class Stream:
 
     @property
     def result(self) -> Generation:
+        """The whole of it, once the stream has been read to its end or closed."""
         if not self._draft.finish_reason:
             raise RegardError("the stream has no result yet; read it to its end, or close it")
         return self._draft.result()

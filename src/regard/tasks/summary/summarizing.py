@@ -34,7 +34,7 @@ class SummaryOptions:
 
     def __post_init__(self) -> None:
         if self.max_words is not None:
-            require_whole("max words", self.max_words, 1)
+            require_whole("max_words", self.max_words, 1)
         if self.beams is not None:
             require_whole("beams", self.beams, 1, MAX_BEAMS)
 

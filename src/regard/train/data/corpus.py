@@ -31,6 +31,8 @@ _STARTS: dict[bytes, _Reader] = {
 
 @dataclass(frozen=True)
 class Corpus:
+    """Files of pairs to train on, and their weight beside others."""
+
     paths: tuple[Path, ...]  # two aligned files, or one TSV, CSV, JSON Lines or TMX file; any may be gzipped
     weight: float = 1.0  # how often an epoch holds each of its pairs
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from regard.errors import RegardError
+from regard.errors import RegardError, install_extra
 from regard.protocol import Floats
 from regard.tasks.embedding.static.entries import LARGEST
 from regard.train.words.settings import WordSettings
@@ -22,9 +22,7 @@ _SECONDS_BETWEEN_NOTES = 2
 
 def require_gensim() -> None:
     if find_spec("gensim") is None:
-        raise RegardError(
-            "word2vec needs gensim; install regard with its `words` extra, or use --method tfidf"
-        )
+        raise RegardError(f"word2vec needs gensim; {install_extra('words')}, or use --method tfidf")
 
 
 def write_sentences(documents: Iterable[Iterator[list[str]]], path: Path) -> Counter[str]:
