@@ -36,18 +36,38 @@ class Arrays {
   }
 
   Cache cache(nb::handle object, size_t columns = any) {
-    if (nb::ndarray<nb::ro> array;
-        nb::try_cast(object, array, false) && array.dtype() == nb::dtype<Bfloat16>())
-      return {{}, matrix<Bfloat16>(object, "cache", columns)};
-    return {matrix<float>(object, "cache", columns), {}};
+    nb::ndarray<nb::ro> array;
+    const bool typed = !object.is_none() && nb::try_cast(object, array, false);
+    if (typed && array.dtype() == nb::dtype<int8_t>()) {
+      require(array.ndim() == 3 && array.shape(2) > sizeof(float), "cache",
+              "be [slots, heads, D + 4] in int8");
+      require(nb::cast<bool>(object.attr("flags").attr("c_contiguous")), "cache", "be contiguous in int8");
+      const size_t heads = array.shape(1), width = array.shape(2) - sizeof(float);
+      require(columns == any || heads * width == columns, "cache",
+              "hold " + std::to_string(columns) + " columns");
+      const nb::object entries = object.attr("reshape")(array.shape(0), heads * array.shape(2));
+      return {Precision::int8, bytes_of(matrix<int8_t>(entries, "cache")), heads, width};
+    }
+    if (typed && array.dtype() == nb::dtype<Bfloat16>()) {
+      const View<Bfloat16> entries = matrix<Bfloat16>(object, "cache", columns);
+      return {Precision::bfloat16, bytes_of(entries), 1, entries.columns};
+    }
+    const Output entries = matrix<float>(object, "cache", columns);
+    return {Precision::float32, bytes_of(entries), 1, entries.columns};
   }
 
  private:
+  template <class T>
+  static View<char> bytes_of(View<T> view) {
+    return {reinterpret_cast<char*>(view.data), view.rows, view.columns * sizeof(T), view.stride * sizeof(T)};
+  }
+
   template <class T>
   View<T> import(nb::handle object, const char* name, size_t dimensions) {
     using Value = std::remove_const_t<T>;
     constexpr const char* type = std::is_same_v<Value, float>      ? "float32"
                                  : std::is_same_v<Value, int32_t>  ? "int32"
+                                 : std::is_same_v<Value, int8_t>   ? "int8"
                                  : std::is_same_v<Value, Bfloat16> ? "uint16"
                                                                    : "uint8";
     // Never a converted copy: a program must see what is later written to the caller's array.

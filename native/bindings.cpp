@@ -248,6 +248,8 @@ class Program {
     const Cache entries = a.cache(cache);
     require(entries.columns() == keys || entries.columns() == 2 * keys, "cache",
             "have " + std::to_string(keys) + " columns, or twice as many");
+    require(entries.precision != Precision::int8 || entries.head_width == queries.columns / heads, "cache",
+            "have heads as wide as those of q");
     const Input scores = a.optional_rows<const float>(by_distance, "by_distance", Arrays::any);
     require(scores.columns % heads == 0, "by_distance", "have as many columns for each head");
     const Indices table = a.rows<const int32_t>(slots, "slots");

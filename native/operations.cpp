@@ -3,55 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <stdexcept>
-#include <string>
 #include <utility>
 #include <vector>
 
+#include "dividing.h"
 #include "scratch.h"
-#include "tasks.h"
 
 namespace regard {
 namespace {
 
-// Below this many values, handing rows to another core costs more than it saves.
-constexpr size_t values_per_task = 8192;
-
-// The volatile read keeps the value that was checked and the value that is used the same.
-size_t checked(const int32_t* index, size_t end, const char* name) {
-  const int32_t value = *static_cast<const volatile int32_t*>(index);
-  if (value < 0 || size_t(value) >= end)
-    throw std::out_of_range(std::string(name) + " holds " + std::to_string(value) +
-                            ", which is out of range");
-  return size_t(value);
-}
-
-thread_local Scratch prepared_scratch, float_scratch, entry_scratch, bias_scratch, lstm_scratch;
-
-// std::function allocates for a large closure, but not for a reference to one.
-template <class Body>
-void for_each_task(const Context& context, size_t tasks, const Body& body) {
-  context.parallel.run(tasks, std::cref(body));
-}
-
-template <class Body>
-void for_each_row(const Context& context, size_t width, const Body& body) {
-  const size_t step = std::max<size_t>(1, values_per_task / width);
-  for_each_task(context, ceil_div(context.rows, step), [&](size_t task) {
-    for (size_t row = task * step; row < std::min(context.rows, (task + 1) * step); ++row) body(row);
-  });
-}
-
-constexpr auto widened = [](Bfloat16 x) {
-  const uint32_t bits = uint32_t{x} << 16;
-  float value;
-  std::memcpy(&value, &bits, sizeof value);
-  return value;
-};
-
-PositionBias bias_from(const Input& table, size_t head) {
-  return {table.from(head, 0), ptrdiff_t(table.columns / 2)};
-}
+thread_local Scratch prepared_scratch, bias_scratch, lstm_scratch;
 
 Strided strided(Rows<const float> x) { return {x.data, Element::float32, ptrdiff_t(x.stride), 1}; }
 
@@ -202,73 +163,6 @@ void AttentionOperation::operator()(const Context& context) const {
     context.kernels.attention->forward(a, part.offset / panel_queries,
                                        {out.from(part.first_query, column), {}}, nullptr, {},
                                        attention_scratch(a));
-  });
-}
-
-void StoreOperation::operator()(const Context& context) const {
-  for_each_row(context, x.columns, [&](size_t row) {
-    const size_t slot = checked(slots[row], cache.slots(), "slots");
-    if (cache.float32) {
-      std::memmove(cache.float32[slot], x[row], x.columns * sizeof(float));
-    } else {
-      context.kernels.to_bfloat16(x[row], x.columns, cache.bfloat16[slot]);
-    }
-  });
-}
-
-void FetchOperation::operator()(const Context& context) const {
-  const size_t rows = size_t(std::find(slots.data, slots.data + slots.rows, -1) - slots.data);
-  for_each_row({context.kernels, context.parallel, rows}, out.columns, [&](size_t row) {
-    const size_t slot = checked(slots[row], cache.slots(), "slots");
-    if (cache.float32) {
-      std::memmove(out[row], cache.float32[slot], out.columns * sizeof(float));
-    } else {
-      std::transform(cache.bfloat16[slot], cache.bfloat16[slot] + out.columns, out[row], widened);
-    }
-  });
-}
-
-void CachedAttentionOperation::operator()(const Context& context) const {
-  const auto attend =
-      cache.float32 ? context.kernels.attend_cached_float32 : context.kernels.attend_cached_bfloat16;
-  // Heads are independent, so sharing them out when rows are few changes no result.
-  const size_t parts = std::min(heads, ceil_div(context.parallel.threads(), context.rows));
-  const size_t width = q.columns / heads, window = by_distance.columns / heads;
-  const size_t most_keys = by_distance ? std::min(window, slots.columns) : slots.columns;
-  for_each_task(context, context.rows * parts, [&](size_t task) {
-    const size_t row = task / parts, part = task % parts;
-    const size_t keys = checked(lengths[row], most_keys + 1, "lengths");
-
-    const size_t padded = (ceil_div(keys, cached_group) + 1) * cached_group;
-    const void** entries = entry_scratch.get<const void*>(padded);
-    for (size_t j = 0; j < keys; ++j) {
-      const size_t slot = checked(slots[row] + j, cache.slots(), "slots");
-      entries[j] = cache.float32 ? static_cast<const void*>(cache.float32[slot]) : cache.bfloat16[slot];
-    }
-    if (keys > 0) std::fill(entries + keys, entries + padded, entries[keys - 1]);
-
-    const size_t stride = ceil_div(keys, 16) * 16;
-    const CachedAttention attention{q[row],
-                                    entries,
-                                    out[row],
-                                    float_scratch.get<float>(heads * stride),
-                                    stride,
-                                    keys,
-                                    heads / key_value_heads,
-                                    width,
-                                    cache.columns() - key_value_heads * width,
-                                    part * heads / parts,
-                                    (part + 1) * heads / parts,
-                                    scale,
-                                    bias_from(bias, 0),
-                                    {by_distance.from(row, window - keys).data, window}};
-    attend(attention);
-
-    if (!weights) return;
-    for (size_t h = attention.first_head; h < attention.last_head; ++h) {
-      float* first = weights[row] + h * slots.columns;
-      std::fill(std::copy_n(attention.weights + h * stride, keys, first), first + slots.columns, 0.0f);
-    }
   });
 }
 

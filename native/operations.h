@@ -23,13 +23,13 @@ using Input = View<const float>;
 using Output = View<float>;
 using Indices = View<const int32_t>;
 
-// One of the two is set.
+// Its entries are laid out as kernels/interface.h says. Outside int8, one may be taken for a single head.
 struct Cache {
-  View<float> float32;
-  View<Bfloat16> bfloat16;
+  Precision precision;
+  View<char> entries;
+  size_t heads, head_width;
 
-  size_t slots() const { return float32.rows + bfloat16.rows; }
-  size_t columns() const { return float32.columns + bfloat16.columns; }
+  size_t columns() const { return heads * head_width; }
 };
 
 struct Context {

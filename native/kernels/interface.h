@@ -147,21 +147,29 @@ struct AttentionKernels {
                    const Softmax*, const AttentionGradients&, const Upcoming&, float* scratch);
 };
 
-// One query over the cache entries of its row. An entry has G·D keys, and G·D values from
-// `values_offset` on.
+// One query over the cache entries of its row. An entry has G heads of keys and then as many of values,
+// unless its keys are its values. A head has D numbers, which in int8 are followed by their float32 scale.
 struct CachedAttention {
   const float* q;
-  const void* const* entries;  // the last is repeated up to a multiple of `cached_group`, then one group more
+  // Each key, then each value, with the last of both repeated up to a multiple of `cached_group`. Then
+  // `cached_ahead` more, which are only fetched.
+  const char* const* entries;
   float* out;
   float* weights;  // [H][weights_stride], filled with the attention weights; a multiple of 16 for each head
   size_t weights_stride;
-  size_t keys, heads_per_key, head_width, values_offset;
+  size_t keys, heads_per_key, head_width;
   size_t first_head, last_head;
   float scale;
   PositionBias bias;
   Rows<const float> key_scores;  // [H][keys], optional, added to the products before the scale
 };
-constexpr size_t cached_group = 4;
+constexpr size_t cached_group = 4, cached_ahead = 3 * cached_group;
+
+struct CacheKernels {
+  void (*store)(const float* x, size_t heads, size_t head_width, char* entry);
+  void (*fetch)(const char* entry, size_t heads, size_t head_width, float* out);
+  void (*attend)(const CachedAttention&);
+};
 
 struct Span {
   size_t first, end;
@@ -229,8 +237,7 @@ struct Kernels {
   bool needs_headroom;      // in int8 weights; see matrix.cpp
   void (*spread)(const float* x, const float* scales, size_t count, size_t block, float* out);
   const AttentionKernels* attention;
-  void (*attend_cached_float32)(const CachedAttention&);
-  void (*attend_cached_bfloat16)(const CachedAttention&);
+  CacheKernels cache[3];  // by Precision
   void (*norm)(const float* x, const float* weight, const float* bias, bool center, float eps, size_t width,
                float* out);
   void (*rotate)(float* x, size_t heads, size_t head_width, const float* waves);

@@ -104,12 +104,7 @@ struct Int8Format {
   static size_t entry_bytes(size_t block) { return block + sizeof(float); }
 
   static void prepare(const float* x, size_t count, size_t block, char* entry) {
-    Floats most = splat(1e-30f), faults = zeros();
-    for_each_vector(count, [&](size_t i, size_t n) {
-      most = max(most, abs(load(x + i, n)));
-      faults = faults + zeros() * load(x + i, n);  // NaN if a value is not finite, which rounding would hide
-    });
-    const float scale = largest(most) / 127.0f + sum(faults);
+    const float scale = int8_scale(x, count);
     const Floats inverse = splat(1.0f / scale);
     std::memset(entry + count, 0, block - count);  // meets zero weights
     for_each_vector(count, [&](size_t i, size_t n) {

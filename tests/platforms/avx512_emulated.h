@@ -54,6 +54,9 @@ inline simde__m512i round_to_bfloat16s(simde__m512 high, simde__m512 low) {
 #ifndef _mm512_cvtepu8_epi32
 #define _mm512_cvtepu8_epi32(a) convert_lanes<int32_t, uint8_t>(a)
 #endif
+#ifndef _mm512_cvtepi8_epi32
+#define _mm512_cvtepi8_epi32(a) convert_lanes<int32_t, int8_t>(a)
+#endif
 #ifndef _mm512_cvtne2ps_pbh
 #define _mm512_cvtne2ps_pbh(high, low) round_to_bfloat16s(high, low)
 #endif

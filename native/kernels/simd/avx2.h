@@ -33,6 +33,9 @@ REGARD_INLINE Floats load(const Bfloat16* p) {
 REGARD_INLINE Floats load(const uint8_t* p) {
   return {_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read<int64_t>(p))))};
 }
+REGARD_INLINE Floats load(const int8_t* p) {
+  return {_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(p))))};
+}
 REGARD_INLINE void store(float* p, Floats a) { _mm256_storeu_ps(p, a.v); }
 REGARD_INLINE Floats operator+(Floats a, Floats b) { return {_mm256_add_ps(a.v, b.v)}; }
 REGARD_INLINE Floats operator-(Floats a, Floats b) { return {_mm256_sub_ps(a.v, b.v)}; }

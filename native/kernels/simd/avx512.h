@@ -41,6 +41,9 @@ REGARD_INLINE Floats load(const Bfloat16* p) {
 REGARD_INLINE Floats load(const uint8_t* p) {
   return {_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))))};
 }
+REGARD_INLINE Floats load(const int8_t* p) {
+  return {_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))))};
+}
 REGARD_INLINE void store(float* p, Floats a) { _mm512_storeu_ps(p, a.v); }
 REGARD_INLINE Floats operator+(Floats a, Floats b) { return {_mm512_add_ps(a.v, b.v)}; }
 REGARD_INLINE Floats operator-(Floats a, Floats b) { return {_mm512_sub_ps(a.v, b.v)}; }

@@ -27,6 +27,9 @@ REGARD_INLINE Floats load(const Bfloat16* p) { return {vreinterpretq_f32_u32(vsh
 REGARD_INLINE Floats load(const uint8_t* p) {
   return {vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(read<uint32_t>(p))))))};
 }
+REGARD_INLINE Floats load(const int8_t* p) {
+  return {vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(read<uint32_t>(p))))))};
+}
 REGARD_INLINE void store(float* p, Floats a) { vst1q_f32(p, a.v); }
 REGARD_INLINE Floats operator+(Floats a, Floats b) { return {vaddq_f32(a.v, b.v)}; }
 REGARD_INLINE Floats operator-(Floats a, Floats b) { return {vsubq_f32(a.v, b.v)}; }

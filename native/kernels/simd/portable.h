@@ -34,6 +34,9 @@ REGARD_INLINE Floats load(const Bfloat16* p) {
 REGARD_INLINE Floats load(const uint8_t* p) {
   return each<Floats>([&](int i) { return float(p[i]); });
 }
+REGARD_INLINE Floats load(const int8_t* p) {
+  return each<Floats>([&](int i) { return float(p[i]); });
+}
 REGARD_INLINE void store(float* p, Floats a) { std::memcpy(p, &a, sizeof a); }
 REGARD_INLINE Floats operator+(Floats a, Floats b) {
   return each<Floats>([&](int i) { return a.v[i] + b.v[i]; });

@@ -9,6 +9,7 @@ from regard.engine.encoding import Encoding
 from regard.engine.kv_cache import KVCache
 from regard.engine.model import Model
 from regard.engine.reading import Piece, Reading, Scoring, runs
+from regard.engine.rounding import cache_precision
 from regard.engine.sequences import RUN_TOKENS, whole_runs
 from regard.engine.states import States
 from regard.engine.stepping import Stepping
@@ -37,14 +38,9 @@ class EngineDecoder:
         assert model.decoder
         self._model, self._network, self._programs = model, model.decoder, _Programs()
         attending, forget = model.decoder.attending, self._programs.forget
-        # Outside float32, keys and values are kept as bfloat16: reading them is bound by memory.
-        form = (
-            attending.layers,
-            attending.entry_width,
-            np.float32 if model.precision == "float32" else np.uint16,
-        )
-        self._source = KVCache(*form, forget) if model.encoder else None
-        self._target = KVCache(*form, forget, attending.window)
+        precision = cache_precision(model.config, model.precision)
+        self._source = KVCache(attending, precision, forget) if model.encoder else None
+        self._target = KVCache(attending, precision, forget)
         self._states = States(model.decoder.recurrent_layers, model.config.width, forget)
 
     def join(self, sources: Sequence[Sequence[int]]) -> None:

@@ -6,32 +6,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regard.kernels import aligned_empty
+from regard.engine.network import Attending
+from regard.kernels import Precision, aligned_empty
 from regard.protocol import Ids, Rows
 
 _FIRST_SLOTS, _FIRST_POSITIONS = 512, 128
+_TYPES: dict[Precision, type[np.generic]] = {"int8": np.int8, "bfloat16": np.uint16, "float32": np.float32}
+_SCALE_BYTES = 4
 
 
 class KVCache:
     """A pool of slots, one a token, and for each row the list of its slots.
 
     Forking a row copies its list and no key or value, so beams share their source and their common past. A
-    slot is free again once no row lists it. With a `window`, a row lists only so many of its latest.
+    slot is free again once no row lists it. With a window, a row lists only so many of its latest.
 
     Programs hold these arrays, so `before_replacing` is called before one is outgrown.
     """
 
     def __init__(
         self,
-        layers: int,
-        entry_width: int,
-        dtype: type[np.generic],
+        attending: Attending,
+        precision: Precision,
         before_replacing: Callable[[], None],
-        window: int | None = None,
     ) -> None:
-        self._before_replacing, self._window, self._capacity = before_replacing, window, _FIRST_SLOTS
+        self._before_replacing, self._window, self._capacity = before_replacing, attending.window, _FIRST_SLOTS
+        width, head = attending.entry_width, attending.head_width
+        shape = (width // head, head + _SCALE_BYTES) if precision == "int8" else (width,)
         self.entries: list[NDArray[Any]] = [
-            aligned_empty((_FIRST_SLOTS, entry_width), dtype) for _ in range(layers)
+            aligned_empty((_FIRST_SLOTS, *shape), _TYPES[precision]) for _ in range(attending.layers)
         ]
         self.slots: Ids = np.zeros((1, _FIRST_POSITIONS), np.int32)
         self.lengths: Ids = np.zeros(1, np.int32)
@@ -123,5 +126,5 @@ class KVCache:
         self._before_replacing()  # or every layer's old entries would live on beside the new
         self._capacity = capacity
         for layer, old in enumerate(self.entries):
-            self.entries[layer] = aligned_empty((capacity, old.shape[1]), old.dtype.type)
+            self.entries[layer] = aligned_empty((capacity, *old.shape[1:]), old.dtype.type)
             self.entries[layer][: len(old)] = old

@@ -6,7 +6,6 @@ import numpy as np
 
 from regard.kernels import Packing, Precision
 from regard.protocol import Floats
-from regard.spec import TransformerConfig
 from regard.spec.architectures import ModelConfig
 
 
@@ -16,15 +15,17 @@ def choose_packing(
     """`headroom` says whether the kernels need it."""
     if precision != "int8":
         return Packing.fitting(precision, outputs, inputs)
-    if config.kind != "encoder-decoder":
-        if name == "embedding.weight":  # which is never multiplied
-            return replace(Packing.fitting(precision, outputs, inputs, longest_block=32), headroom=False)
-        return Packing.spreading(outputs, inputs, headroom=headroom)
-    # A post-norm model multiplies its residual stream as it is, outliers and all. On bart-large-cnn, short
-    # blocks there more than halve int8's KL divergence.
-    if isinstance(config, TransformerConfig) and config.norm_place == "post" and inputs == config.width:
-        return Packing.fitting(precision, outputs, inputs, longest_block=32)
-    return Packing.fitting(precision, outputs, inputs)
+    if name == "embedding.weight":  # which is never multiplied
+        return replace(Packing.fitting(precision, outputs, inputs, longest_block=32), headroom=False)
+    longest = 256
+    if config.kind == "decoder-only":  # the worst outliers; short blocks win back part of what headroom costs
+        longest = 64 if headroom else 192
+    return Packing.spreading(outputs, inputs, longest, headroom=headroom)
+
+
+def cache_precision(config: ModelConfig, precision: Precision) -> Precision:
+    """Of keys and values. A language model's keys have outliers that int8 cannot hold."""
+    return "bfloat16" if precision == "int8" and config.kind != "encoder-decoder" else precision
 
 
 def spread_scales(weight: Floats) -> Floats:

@@ -18,7 +18,7 @@ from regard.spec import Checkpoint, TransformerConfig
 from regard.spec.architectures import ModelConfig
 
 # Raise this whenever rounding.py or _prepare gives something else for the same checkpoint.
-_RECIPE_VERSION = 3
+_RECIPE_VERSION = 4
 
 # The kinds of model whose vocabulary projection is rewritten for a precision.
 _OWN_OUTPUT = {"int8": ("encoder-decoder", "decoder-only"), "bfloat16": ("decoder-only",), "float32": ()}

@@ -15,7 +15,9 @@ from regard.kernels.packing import Packing
 
 _Floats = NDArray[np.float32]
 _Indices = NDArray[np.int32]
-_Cache = NDArray[np.float32] | NDArray[np.uint16]  # [slots, 2·G·D]: keys, then values; uint16 holds bfloat16
+# [slots, 2·G·D]: keys, then values; uint16 holds bfloat16. In int8 it is [slots, 2·G, D + 4]: each head's
+# numbers, then their float32 scale.
+_Cache = NDArray[np.float32] | NDArray[np.uint16] | NDArray[np.int8]
 _Array = object  # a NumPy array or a DLPack capsule
 
 def variants() -> list[str]:

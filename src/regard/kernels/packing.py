@@ -42,10 +42,10 @@ class Packing:
         return cls(precision, outputs, inputs, -(-inputs // (16 * blocks)) * 16)
 
     @classmethod
-    def spreading(cls, outputs: int, inputs: int, *, headroom: bool) -> "Packing":
-        """int8, in blocks that leave no group empty. Short ones win back part of what headroom costs."""
+    def spreading(cls, outputs: int, inputs: int, longest_block: int, *, headroom: bool) -> "Packing":
+        """int8, in blocks that leave no group empty."""
         groups = -(-inputs // 64)
-        block = 64 if headroom else next(64 * count for count in (3, 2, 1) if groups % count == 0)
+        block = next(64 * count for count in range(longest_block // 64, 0, -1) if groups % count == 0)
         return cls("int8", outputs, inputs, block, spread=True, headroom=headroom)
 
     def pack(
