@@ -17,6 +17,16 @@ constexpr bool needs_headroom = false;
 constexpr bool needs_headroom = true;
 #endif
 
+// Asks for later weights a few cache lines at a time. A burst would stall the multipliers until it was served.
+struct Trickle {
+  uintptr_t next;
+  size_t bytes_per_step;
+
+  REGARD_INLINE void step() {
+    for (const uintptr_t end = next + bytes_per_step; next != end; next += line_bytes) prefetch(next);
+  }
+};
+
 // One block of a tile: the rows' entries, the first strip of weights, and the sums so far.
 struct Tile {
   const char* x;
@@ -24,6 +34,7 @@ struct Tile {
   const char* weights;
   size_t strip_bytes, block;
   float* sums;
+  Trickle ahead;
 
   REGARD_INLINE const char* word(size_t r, size_t line) const { return x + r * entry_bytes + 4 * line; }
   REGARD_INLINE Ints weight(size_t v, size_t line) const {
@@ -43,8 +54,11 @@ template <size_t Height, class AddLine>
 REGARD_INLINE void accumulate_floats(const Tile& t, size_t lines, AddLine add_line) {
   Floats sums[Height][tile_vectors];
   REGARD_FOR_TILE (r, v) sums[r][v] = zeros();
-  for (size_t line = 0; line < lines; ++line) {
+  Trickle ahead = t.ahead;
+  for (size_t line = 0; line < lines; line += 2) {
+    ahead.step();
     REGARD_FOR_TILE (r, v) sums[r][v] = add_line(sums[r][v], r, v, line);
+    REGARD_FOR_TILE (r, v) sums[r][v] = add_line(sums[r][v], r, v, line + 1);
   }
   REGARD_FOR_TILE (r, v) store(t.sum(r, v), load(t.sum(r, v)) + sums[r][v]);
 }
@@ -52,6 +66,7 @@ REGARD_INLINE void accumulate_floats(const Tile& t, size_t lines, AddLine add_li
 struct Float32Format {
   static constexpr size_t tile_rows = float_tile_rows;
   static size_t entry_bytes(size_t block) { return 4 * block; }
+  static size_t lines(size_t block) { return block; }
 
   static void prepare(const float* x, size_t count, size_t block, char* entry) {
     std::memcpy(entry, x, 4 * count);
@@ -60,7 +75,7 @@ struct Float32Format {
 
   template <size_t Height>
   static REGARD_INLINE void multiply(const Tile& t) {
-    accumulate_floats<Height>(t, t.block, [&](Floats sum, size_t r, size_t v, size_t line) {
+    accumulate_floats<Height>(t, lines(t.block), [&](Floats sum, size_t r, size_t v, size_t line) {
       return mul_add(splat(read<float>(t.word(r, line))), as_floats(t.weight(v, line)), sum);
     });
   }
@@ -76,6 +91,7 @@ struct Bfloat16Format {
   static constexpr size_t tile_rows = int8_tile_rows;  // the widened weights need registers
 #endif
   static size_t entry_bytes(size_t block) { return sizeof(Value) * block; }
+  static size_t lines(size_t block) { return block / 2; }
 
   static void prepare(const float* x, size_t count, size_t block, char* entry) {
     Value* values = reinterpret_cast<Value*>(entry);
@@ -86,7 +102,7 @@ struct Bfloat16Format {
 
   template <size_t Height>
   static REGARD_INLINE void multiply(const Tile& t) {
-    accumulate_floats<Height>(t, t.block / 2, [&](Floats sum, size_t r, size_t v, size_t line) {
+    accumulate_floats<Height>(t, lines(t.block), [&](Floats sum, size_t r, size_t v, size_t line) {
       const Ints pair = t.weight(v, line);
 #if REGARD_BFLOAT16_DOT
       return dot_bfloat16(sum, splat_ints(read<int32_t>(t.word(r, line))), pair);
@@ -102,6 +118,7 @@ struct Bfloat16Format {
 struct Int8Format {
   static constexpr size_t tile_rows = int8_tile_rows;
   static size_t entry_bytes(size_t block) { return block + sizeof(float); }
+  static size_t lines(size_t block) { return block / 4; }
 
   static void prepare(const float* x, size_t count, size_t block, char* entry) {
     const float scale = int8_scale(x, count);
@@ -115,11 +132,13 @@ struct Int8Format {
 
   template <size_t Height>
   static REGARD_INLINE void multiply(const Tile& t) {
-    const size_t lines = t.block / 4;
+    const size_t lines = Int8Format::lines(t.block);
     const auto four = [&](size_t r, size_t line) { return splat_ints(read<int32_t>(t.word(r, line))); };
     Ints sums[Height][tile_vectors];
     REGARD_FOR_TILE (r, v) sums[r][v] = unsigned_activations ? t.weight(v, lines) : splat_ints(0);
+    Trickle ahead = t.ahead;
     for (size_t line = 0; line < lines; line += 2) {
+      ahead.step();
       REGARD_FOR_TILE (r, v) {
         sums[r][v] =
             dot_int8(sums[r][v], four(r, line), t.weight(v, line), four(r, line + 1), t.weight(v, line + 1));
@@ -184,15 +203,19 @@ void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
   const size_t block_bytes = panel_outputs / strip_outputs * layout.strip_bytes;
   // Each tile fetches its share of the next block, so that memory is read while the multipliers work.
   const size_t tiles = panel_outputs / tile_outputs * ceil_div(rows, Format::tile_rows);
-  const size_t lines_per_tile = ceil_div(block_bytes / line_bytes, tiles);
+  const size_t share = ceil_div(block_bytes, tiles), steps = Format::lines(layout.block) / 2;
+  const size_t least = share / (steps * line_bytes) * line_bytes;
+  uintptr_t fetched = reinterpret_cast<uintptr_t>(m.weights) + (panel * layout.blocks + 1) * block_bytes;
 
   for (size_t b = 0; b < layout.blocks; ++b) {
     const char* x = m.x.data + (b * m.x.rows + first_row) * entry_bytes;
     const char* weights = m.weights + (panel * layout.blocks + b) * block_bytes;
-    uintptr_t ahead = reinterpret_cast<uintptr_t>(weights) + block_bytes;
+    uintptr_t due = reinterpret_cast<uintptr_t>(weights) + block_bytes;
     for (size_t output = 0; output < panel_outputs; output += tile_outputs) {
       for (size_t r = 0; r < rows; r += Format::tile_rows) {
-        for (size_t i = 0; i < lines_per_tile; ++i, ahead += line_bytes) prefetch(ahead);
+        due += share;
+        const Trickle ahead{fetched, fetched + steps * least < due ? least + line_bytes : least};
+        fetched += steps * ahead.bytes_per_step;
         // The last block also fetches its outputs, which another core may hold.
         if (b + 1 == layout.blocks) {
           for (size_t i = r; i < smaller(rows, r + Format::tile_rows); ++i) {
@@ -203,7 +226,7 @@ void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
         }
         const Tile tile{
             x + r * entry_bytes, entry_bytes,  weights + output / strip_outputs * layout.strip_bytes,
-            layout.strip_bytes,  layout.block, sums + r * panel_outputs + output};
+            layout.strip_bytes,  layout.block, sums + r * panel_outputs + output, ahead};
         with_constant<Format::tile_rows>(
             rows - r, [&](auto height) { Format::template multiply<decltype(height)::value>(tile); });
       }
