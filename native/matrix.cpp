@@ -102,7 +102,9 @@ void unpack_output(const Format& format, const char* packed, size_t output, floa
     if (format.precision == Precision::int8) {
       float scale;
       std::memcpy(&scale, first + layout.strip_bytes - line_bytes, 4);
-      for (size_t i = 0; i < count; ++i) weights[i] = scale * int8_t(first[i / 4 * line_bytes + i % 4]);
+      int8_t values[max_block];
+      for (size_t i = 0; i < count; i += 4) std::memcpy(values + i, first + i / 4 * line_bytes, 4);
+      for (size_t i = 0; i < count; ++i) weights[i] = scale * values[i];
     } else if (format.precision == Precision::bfloat16) {
       for (size_t i = 0; i < count; ++i) {
         uint32_t pair;

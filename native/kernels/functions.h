@@ -16,38 +16,35 @@ REGARD_INLINE Floats exp2_of_fraction(Floats r) {
   return mul_add(p, r, splat(1.0f));
 }
 
-// e^x = 2^n · 2^r with |r| <= 1/2. The relative error is below 2e-7 + 1e-7 |x|; under -88 it is exactly zero,
-// which masks rely on.
-REGARD_INLINE Floats exp(Floats x) {
-  const Floats power = min(splat(127.0f), max(splat(-127.0f), x * splat(1.44269504f)));
-  const Floats biased = power + splat(rounder + 127.0f);
-  const Floats r = power - (biased - splat(rounder + 127.0f));
+// 2^x = 2^n · 2^r with |r| <= 1/2, for |x| <= 127.
+REGARD_INLINE Floats exp2(Floats x) {
+  const Floats biased = x + splat(rounder + 127.0f);
+  const Floats r = x - (biased - splat(rounder + 127.0f));
   return exp2_of_fraction(r) * as_floats(shift_left<23>(as_ints(biased)));
 }
+
+// The relative error is below 2e-7 + 1e-7 |x|; under -88 it is exactly zero, which masks rely on.
+REGARD_INLINE Floats exp(Floats x) { return exp2(min(splat(127.0f), max(splat(-127.0f), x * splat(1.44269504f)))); }
 
 // e^x for x <= 0, as a softmax needs it. Under -60 it is zero: such a weight changes no sum, but its products
 // could be subnormal, which some processors handle a hundred times more slowly.
 REGARD_INLINE Floats exp_of_negative(Floats x) {
-  const Floats power = x * splat(1.44269504f);
-  const Floats biased = power + splat(rounder + 127.0f);
-  const Floats r = power - (biased - splat(rounder + 127.0f));
-  const Floats scale = as_floats(shift_left<23>(as_ints(biased)));
-  return zero_where(less(x, splat(-60.0f)), exp2_of_fraction(r) * scale);
+  return zero_where(less(x, splat(-60.0f)), exp2(x * splat(1.44269504f)));
 }
 
 // x · σ(y)
 REGARD_INLINE Floats times_sigmoid(Floats x, Floats y) { return x / (splat(1.0f) + exp(zeros() - y)); }
 
-// x Φ(x) = max(x, 0) - |x| Φ(-|x|), with the tail from Abramowitz and Stegun 7.1.26 (error below 1.5e-7).
+// x Φ(x) = max(x, 0) - |x| Φ(-|x|). The polynomial is a minimax fit of log₂ Φ(-a); the result is within 2e-7.
 REGARD_INLINE Floats gelu(Floats x) {
-  const Floats t = splat(1.0f) / mul_add(abs(x), splat(0.3275911f * 0.70710678f), splat(1.0f));
-  Floats p = splat(1.061405429f);
-  p = mul_add(p, t, splat(-1.453152027f));
-  p = mul_add(p, t, splat(1.421413741f));
-  p = mul_add(p, t, splat(-0.284496736f));
-  p = mul_add(p, t, splat(0.254829592f));
-  const Floats tail = splat(0.5f) * p * t * exp(splat(-0.5f) * x * x);
-  return max(zeros(), x) - abs(x) * tail;
+  const Floats a = min(splat(6.0f), abs(x));
+  Floats p = splat(2.79808468e-5f);
+  p = mul_add(p, a, splat(-0.000722885027f));
+  p = mul_add(p, a, splat(0.00792235461f));
+  p = mul_add(p, a, splat(-0.0531561327f));
+  p = mul_add(p, a, splat(-0.458971021f));
+  p = mul_add(p, a, splat(-1.1511338f));
+  return max(zeros(), x) - a * exp2(mul_add(p, a, splat(-1.0f)));
 }
 
 template <Activation Kind>

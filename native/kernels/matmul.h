@@ -33,6 +33,7 @@ struct Tile {
   size_t entry_bytes;
   const char* weights;
   size_t strip_bytes, block;
+  Rows<const float> earlier;
   float* sums;
   Trickle ahead;
 
@@ -42,6 +43,7 @@ struct Tile {
     return load_ints(weights + output / strip_outputs * strip_bytes + line * line_bytes +
                      output % strip_outputs * 4);
   }
+  REGARD_INLINE Floats so_far(size_t r, size_t v) const { return load(row(earlier, r) + v * lanes); }
   REGARD_INLINE float* sum(size_t r, size_t v) const { return sums + r * panel_outputs + v * lanes; }
 };
 
@@ -60,7 +62,7 @@ REGARD_INLINE void accumulate_floats(const Tile& t, size_t lines, AddLine add_li
     REGARD_FOR_TILE (r, v) sums[r][v] = add_line(sums[r][v], r, v, line);
     REGARD_FOR_TILE (r, v) sums[r][v] = add_line(sums[r][v], r, v, line + 1);
   }
-  REGARD_FOR_TILE (r, v) store(t.sum(r, v), load(t.sum(r, v)) + sums[r][v]);
+  REGARD_FOR_TILE (r, v) store(t.sum(r, v), t.so_far(r, v) + sums[r][v]);
 }
 
 struct Float32Format {
@@ -150,7 +152,7 @@ struct Int8Format {
       __asm__("" : "+v"(sums[r][v].v));
 #endif
       const Floats scaled = to_floats(sums[r][v]) * as_floats(t.weight(v, lines + 1));
-      store(t.sum(r, v), mul_add(scaled, as_floats(four(r, lines)), load(t.sum(r, v))));
+      store(t.sum(r, v), mul_add(scaled, as_floats(four(r, lines)), t.so_far(r, v)));
     }
   }
 };
@@ -196,7 +198,7 @@ void finish(const Matmul& m, const float* sums, size_t first_output, size_t firs
 template <class Format>
 void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
   alignas(line_bytes) float sums[max_task_rows * panel_outputs];
-  std::memset(sums, 0, rows * panel_outputs * sizeof(float));
+  alignas(line_bytes) static constexpr float nothing[tile_outputs] = {};
 
   const Layout layout = m.layout;
   const size_t entry_bytes = Format::entry_bytes(layout.block);
@@ -224,9 +226,11 @@ void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
               prefetch(out + (output + j) * sizeof(float));
           }
         }
+        float* own = sums + r * panel_outputs + output;
+        const auto earlier = b ? Rows<const float>{own, panel_outputs} : Rows<const float>{nothing, 0};
         const Tile tile{
             x + r * entry_bytes, entry_bytes,  weights + output / strip_outputs * layout.strip_bytes,
-            layout.strip_bytes,  layout.block, sums + r * panel_outputs + output, ahead};
+            layout.strip_bytes,  layout.block, earlier, own, ahead};
         with_constant<Format::tile_rows>(
             rows - r, [&](auto height) { Format::template multiply<decltype(height)::value>(tile); });
       }
