@@ -24,7 +24,9 @@ REGARD_INLINE Floats exp2(Floats x) {
 }
 
 // The relative error is below 2e-7 + 1e-7 |x|; under -88 it is exactly zero, which masks rely on.
-REGARD_INLINE Floats exp(Floats x) { return exp2(min(splat(127.0f), max(splat(-127.0f), x * splat(1.44269504f)))); }
+REGARD_INLINE Floats exp(Floats x) {
+  return exp2(min(splat(127.0f), max(splat(-127.0f), x * splat(1.44269504f))));
+}
 
 // e^x for x <= 0, as a softmax needs it. Under -60 it is zero: such a weight changes no sum, but its products
 // could be subnormal, which some processors handle a hundred times more slowly.

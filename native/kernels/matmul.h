@@ -17,7 +17,8 @@ constexpr bool needs_headroom = false;
 constexpr bool needs_headroom = true;
 #endif
 
-// Asks for later weights a few cache lines at a time. A burst would stall the multipliers until it was served.
+// Asks for later weights a few cache lines at a time. A burst would stall the multipliers until it was
+// served.
 struct Trickle {
   uintptr_t next;
   size_t bytes_per_step;
@@ -228,9 +229,14 @@ void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
         }
         float* own = sums + r * panel_outputs + output;
         const auto earlier = b ? Rows<const float>{own, panel_outputs} : Rows<const float>{nothing, 0};
-        const Tile tile{
-            x + r * entry_bytes, entry_bytes,  weights + output / strip_outputs * layout.strip_bytes,
-            layout.strip_bytes,  layout.block, earlier, own, ahead};
+        const Tile tile{x + r * entry_bytes,
+                        entry_bytes,
+                        weights + output / strip_outputs * layout.strip_bytes,
+                        layout.strip_bytes,
+                        layout.block,
+                        earlier,
+                        own,
+                        ahead};
         with_constant<Format::tile_rows>(
             rows - r, [&](auto height) { Format::template multiply<decltype(height)::value>(tile); });
       }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from regard.kernels import ThreadPool
+from regard.kernels import Program, ThreadPool
 
 from . import reference
 from .runner import blank
@@ -113,3 +113,59 @@ def test_a_query_whose_keys_are_all_masked_gets_zeros(kernels, stored):
         np.float32([[1]]), stored([[1, 2]]), [[0]], [1], heads=1, scale=1, bias=bias
     )
     assert_array_equal(out, [[0]])
+
+
+def test_rows_with_the_same_slots_get_what_each_would_alone(kernels, normal, rng, stored):
+    q, cache = normal(14, 4 * 64), stored(normal(30, 2 * 2 * 64))
+    sources = [0] * 10 + [1, 1, 1, 0]
+    slots, lengths = rng.integers(30, size=(2, 21))[sources], np.array([21] * 12 + [20, 21])
+
+    def attend(rows, threads):
+        runner, weights = replace(kernels, pool=ThreadPool(threads)), blank(len(rows), 4 * 21)
+        options = {"heads": 4, "key_value_heads": 2, "scale": 0.1, "weights": weights}
+        return np.hstack(
+            [runner.cached_attention(q[rows], cache, slots[rows], lengths[rows], **options), weights]
+        )
+
+    alone = np.vstack([attend([row], 1) for row in range(14)])
+    assert attend(range(14), 1).tobytes() == attend(range(14), 3).tobytes() == alone.tobytes()
+
+
+@pytest.mark.parametrize(("heads", "width"), [(1, 1), (3, 5), (2, 17), (2, 64)])
+def test_an_int8_cache_rounds_each_head_and_attends_to_what_it_holds(kernels, normal, rng, heads, width):
+    x = normal(20, 2 * heads * width) * np.repeat(np.float32(rng.uniform(0.1, 3, 2 * heads)), width)
+    x[3] = 0
+    cache, order = np.zeros((20, 2 * heads, width + 4), np.int8), np.arange(20, dtype=np.int32)
+    kernels.run("store", 20, x=x, slots=order, cache=cache)
+    scales = cache[..., width:].copy().view(np.float32)
+    by_head = x.reshape(20, -1, width)
+    assert_allclose(scales, abs(by_head).max(2, keepdims=True) / 127, rtol=1e-6, atol=1e-30)
+    assert (abs(cache[..., :width] * scales - by_head) <= 0.5001 * scales).all()
+
+    held = blank(*x.shape)
+    kernels.run("fetch", 1, cache=cache, slots=order, out=held)
+    assert_array_equal(held, (cache[..., :width] * scales).reshape(x.shape))
+
+    lengths, options = [1, 4, 17, 35], {"heads": heads, "scale": width**-0.5}
+    q, slots = normal(4, heads * width), rng.integers(20, size=(4, 35))
+    out = kernels.cached_attention(q, cache, slots, lengths, **options)
+    for row, length in enumerate(lengths):
+        k, v = np.split(held[slots[row, :length]], 2, axis=1)
+        assert_allclose(out[[row]], reference.attention(q[[row]], k, v, **options)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("fault", [np.nan, np.inf])
+def test_an_int8_cache_does_not_hide_what_is_not_finite(kernels, fault):
+    cache, out = np.zeros((1, 2, 7), np.int8), np.zeros((1, 6), np.float32)
+    kernels.run("store", 1, x=np.float32([[1, 2, 3, 4, fault, 6]]), slots=np.int32([0]), cache=cache)
+    kernels.run("fetch", 1, cache=cache, slots=np.int32([0]), out=out)
+    assert np.isnan(out[0]).tolist() == [False] * 3 + [True] * 3
+
+
+@pytest.mark.parametrize("shape", [(5, 16), (5, 4, 4), (5, 2, 9), (5, 1, 20), (0, 4, 8)])
+def test_an_int8_cache_of_another_shape_is_refused(kernels, normal, shape):
+    q, slots, lengths = normal(1, 8), np.int32([[0]]), np.int32([1])
+    with pytest.raises(ValueError, match=r"^cache must"):
+        Program(kernels.variant).cached_attention(
+            q, np.zeros(shape, np.int8), slots, lengths, blank(1, 8), heads=2, scale=1
+        )

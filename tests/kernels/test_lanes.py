@@ -50,3 +50,9 @@ def test_a_caller_that_stops_reading_stops_every_lane():
     next(results)
     results.close()
     assert threading.active_count() == before
+
+
+def test_map_keeps_the_order_and_a_lane_is_not_divided_again():
+    lanes = Lanes(4)
+    assert lanes.map(lambda item: (item, lanes.count(4)), range(50)) == [(item, 1) for item in range(50)]
+    assert lanes.map(lambda item: lanes.count(4), range(3)) == [4, 4, 4]

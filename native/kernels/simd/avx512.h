@@ -74,8 +74,9 @@ REGARD_INLINE void transpose(Floats (&x)[lanes]) {
 }
 template <int Distance>
 REGARD_INLINE Floats swapped(Floats a) {
-  const __m512i lane = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
-  return {_mm512_permutex2var_ps(a.v, _mm512_xor_si512(lane, _mm512_set1_epi32(Distance)), a.v)};
+  constexpr int order = Distance == 1 || Distance == 4 ? 0xB1 : 0x4E;
+  if constexpr (Distance >= 4) return {_mm512_shuffle_f32x4(a.v, a.v, order)};
+  return {_mm512_shuffle_ps(a.v, a.v, order)};
 }
 REGARD_INLINE float largest(Floats a) { return _mm512_reduce_max_ps(a.v); }
 REGARD_INLINE void store_sums(float* p, Floats a, Floats b, Floats c, Floats d) {

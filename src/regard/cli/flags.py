@@ -5,6 +5,8 @@ from typing import TypeVar
 
 import click
 
+from regard.cli.console import hint
+
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
 source = click.option("--from", "source", metavar="LANG", help="The source language, such as en.")
@@ -26,6 +28,9 @@ def running(units: str | None) -> Callable[[_Command], _Command]:
         click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]"),
         *([batch_size] if units else []),
         click.option("--device", metavar="NAME", default="cpu", help="cpu, or through PyTorch cuda or mps."),
+        click.option(
+            "--profile", is_flag=True, expose_value=False, callback=_profile, help="Show where the time went."
+        ),
     ]
 
     def add(command: _Command) -> _Command:
@@ -34,3 +39,10 @@ def running(units: str | None) -> Callable[[_Command], _Command]:
         return command
 
     return add
+
+
+def _profile(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from regard.kernels import default_threads, profiled
+
+        context.with_resource(profiled(lambda: context.params.get("threads") or default_threads(), hint))

@@ -26,20 +26,15 @@ class EngineEncoder:
         ends = [0, *accumulate(sum(map(len, run)) for run in runs)]
         vectors = np.empty((ends[-1], self._model.config.width), np.float32)
 
-        waiting = iter(range(len(runs)))
+        def encode_run(index: int) -> None:
+            out = vectors[ends[index] : ends[index + 1]]
+            with self._program(layer, len(out)) as program:
+                program.packed.fill(runs[index])
+                program.operations.run(self._model.pool, len(out))
+                out[:] = self._model.finite(program.result[: len(out)])
 
-        def work() -> Iterator[None]:
-            for index in waiting:
-                out = vectors[ends[index] : ends[index + 1]]
-                with self._program(layer, len(out)) as program:
-                    program.packed.fill(runs[index])
-                    program.operations.run(self._model.pool, len(out))
-                    out[:] = program.result[: len(out)]
-                yield
-
-        lanes = self._model.lanes
-        list(lanes.run(work, lanes.count(len(runs) // 2)))
-        return self._model.finite(vectors)
+        self._model.lanes.map(encode_run, range(len(runs)))
+        return vectors
 
     @contextmanager
     def _program(self, layer: int, tokens: int) -> Iterator["_Program"]:

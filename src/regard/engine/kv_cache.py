@@ -30,7 +30,11 @@ class KVCache:
         precision: Precision,
         before_replacing: Callable[[], None],
     ) -> None:
-        self._before_replacing, self._window, self._capacity = before_replacing, attending.window, _FIRST_SLOTS
+        self._before_replacing, self._window, self._capacity = (
+            before_replacing,
+            attending.window,
+            _FIRST_SLOTS,
+        )
         width, head = attending.entry_width, attending.head_width
         shape = (width // head, head + _SCALE_BYTES) if precision == "int8" else (width,)
         self.entries: list[NDArray[Any]] = [

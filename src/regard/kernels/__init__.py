@@ -16,6 +16,7 @@ from regard.kernels.cpus import MAX_THREADS, default_threads
 from regard.kernels.isa import choose_variant, instruction_set
 from regard.kernels.lanes import Lanes
 from regard.kernels.packing import LAYOUT_VERSION, PRECISIONS, Packing, Precision
+from regard.kernels.profiling import profiled
 
 __all__ = [
     "CACHE_LINE",
@@ -37,5 +38,6 @@ __all__ = [
     "default_threads",
     "instruction_set",
     "needs_headroom",
+    "profiled",
     "variants",
 ]

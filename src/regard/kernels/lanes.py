@@ -1,13 +1,14 @@
 """Dividing a model's threads among jobs that run side by side."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import TypeVar
 
 from regard.kernels._native import ThreadPool
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
@@ -41,8 +42,16 @@ class Lanes:
             self._busy.discard(threading.get_ident())
 
     def count(self, most: int) -> int:
-        """The most lanes, up to `most`, that leave no thread over."""
+        """The most lanes, up to `most`, that leave no thread over. A lane is not divided again."""
+        if threading.get_ident() in self._busy:
+            return 1
         return next(count for count in range(max(1, most), 0, -1) if self.threads % count == 0)
+
+    def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+        """In order. With fewer than two items for each lane, one would too often wait for another."""
+        waiting = iter(range(len(items)))
+        done = dict(self.run(lambda: ((i, function(items[i])) for i in waiting), self.count(len(items) // 2)))
+        return [done[index] for index in range(len(items))]
 
     def run(self, work: Callable[[], Iterator[_Result | None]], count: int) -> Generator[_Result, None, None]:
         """The results of `count` calls of `work` side by side, as they come.

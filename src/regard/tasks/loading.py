@@ -50,17 +50,17 @@ class RunOptions:
         )
         return Decoders(new, Lanes(1), self.batch_size)  # torch divides each operation itself
 
-    def load_encoder(self, checkpoint: Checkpoint) -> Encoder:
+    def load_encoder(self, checkpoint: Checkpoint) -> tuple[Encoder, Lanes]:
         if checkpoint.config.kind == "decoder-only" and not isinstance(checkpoint.config, TransformerConfig):
             raise RegardError(
                 f"{checkpoint.name}: embedding takes a Transformer or a translator, "
                 f"not the architecture {checkpoint.config.architecture}"
             )
         if model := self.on_engine(checkpoint):
-            return engine.EngineEncoder(model)
+            return engine.EngineEncoder(model), model.lanes
         from regard.nn.models.encoder import load_encoder
 
-        return load_encoder(checkpoint, self.device, self.precision == "bfloat16", self.threads)
+        return load_encoder(checkpoint, self.device, self.precision == "bfloat16", self.threads), Lanes(1)
 
     def on_engine(
         self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None

@@ -12,7 +12,7 @@ from regard.spec.fields import is_whole
 from regard.tasks.embedding.pooling import merge, pool
 from regard.tasks.embedding.reading import Reader
 from regard.tasks.embedding.representation import Embedded, Pooling, Span
-from regard.tasks.embedding.windows import batches, centred_starts, even_windows
+from regard.tasks.embedding.windows import batches, centred_starts, character_runs, even_windows
 from regard.tasks.embedding.word_table import WordTable
 from regard.tasks.loading import RunOptions
 
@@ -22,7 +22,7 @@ class Contextual:
 
     def __init__(self, checkpoint: Checkpoint, running: RunOptions) -> None:
         task, config = checkpoint.embedding(), checkpoint.config
-        self._encoder = running.load_encoder(checkpoint)
+        self._encoder, self._lanes = running.load_encoder(checkpoint)
         self.name, self.width, self.layers = checkpoint.name, config.width, _layers(checkpoint)
         self.normalizes, self.prompts, self.default_prefix = task.normalize, task.prompts, task.default_prompt
         self._task, self._batch_size, self._vocab_size = task, running.batch_size, config.vocab_size
@@ -33,11 +33,24 @@ class Contextual:
 
     def texts(self, texts: Sequence[str], layer: int, pooling: Pooling | None, prefix: str) -> Embedded:
         self._check(prefix)
+        # Each lane tokenises and pools for itself, while the others multiply.
+        shares = character_runs(texts) if self._lanes.threads > 1 else [range(len(texts))]
+        parts = self._lanes.map(lambda rows: self._rows(texts, rows, layer, pooling, prefix), shares)
+        return Embedded(
+            np.concatenate([part.vectors for part in parts]),
+            [count for part in parts for count in part.tokens],
+            [warning for part in parts for warning in part.warnings],
+        )
+
+    def _rows(
+        self, texts: Sequence[str], rows: range, layer: int, pooling: Pooling | None, prefix: str
+    ) -> Embedded:
         reader = self._reader
-        sequences = [reader.ids(prefix + text) for text in texts]
+        sequences = [reader.ids(prefix + texts[row]) for row in rows]
         vectors, tokens = self._pooled(sequences, layer, pooling, prefix)
         warnings = []
-        for row, (text, ids) in enumerate(zip(texts, sequences, strict=True)):
+        for row, ids in zip(rows, sequences, strict=True):
+            text = texts[row]
             if reader.unknown_id in ids:
                 warnings.append((row, reader.unknown_warning(prefix + text)))
             elif not ids and text.strip():
@@ -54,9 +67,7 @@ class Contextual:
     ) -> Embedded:
         self._check(prefix)
         windows: list[list[int]] = []
-        picks: list[
-            tuple[Rows, Rows]
-        ] = []  # of each window: which of its tokens, and which wanted ones they are
+        picks: list[tuple[Rows, Rows]] = []  # of each window: which of its tokens, and which wanted ones
         counts: list[int] = []
         warnings, wanted = [], 0
         for text, own in zip(texts, spans, strict=True):

@@ -9,6 +9,7 @@ from regard.protocol import Rows
 
 # Enough that the threads seldom wait for one another, and few enough that the states take tens of megabytes.
 _BATCH_TOKENS = 2**14
+_RUN_CHARACTERS = 4096
 
 
 def even_windows(count: int, room: int) -> list[slice]:
@@ -39,3 +40,9 @@ def batches(windows: Iterable[Sequence[int]], size: int | None) -> Iterator[list
             batch, tokens = [], 0
     if batch:
         yield batch
+
+
+def character_runs(texts: Sequence[str]) -> list[range]:
+    """The texts' rows in runs of about equal work; one at least."""
+    runs = np.cumsum([len(text) + 1 for text in texts]) // _RUN_CHARACTERS
+    return [range(*ends) for ends in pairwise([0, *(np.flatnonzero(np.diff(runs)) + 1).tolist(), len(texts)])]

@@ -1,0 +1,28 @@
+"""Where a job's time goes."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from regard.kernels import _native
+
+
+@contextmanager
+def profiled(threads: Callable[[], int], show: Callable[[str], None]) -> Iterator[None]:
+    """Time the engine's operations, and at the end show each kind's share of the time of so many threads."""
+    _native.start_profile()
+    began = time.perf_counter()
+    try:
+        yield
+    finally:
+        totals = _native.stop_profile()
+    if totals:
+        show(_table(totals, time.perf_counter() - began, threads()))
+
+
+def _table(totals: dict[str, tuple[int, float]], seconds: float, threads: int) -> str:
+    rows = [(label, f"{runs:,}", held / threads) for label, (runs, held) in totals.items()]
+    rows.sort(key=lambda row: -row[2])
+    rows += [("Python, loading and waiting", "", seconds - sum(row[2] for row in rows)), ("all", "", seconds)]
+    lines = [f"{label:<28}{runs:>10}{took:>10.3f}{took / seconds:>8.1%}\n" for label, runs, took in rows]
+    return f"{'operation':<28}{'runs':>10}{'seconds':>10}{'share':>8}\n" + "".join(lines)
