@@ -41,7 +41,8 @@ class Arrays {
     if (typed && array.dtype() == nb::dtype<int8_t>()) {
       require(array.ndim() == 3 && array.shape(2) > sizeof(float), "cache",
               "be [slots, heads, D + 4] in int8");
-      require(nb::cast<bool>(object.attr("flags").attr("c_contiguous")), "cache", "be contiguous in int8");
+      require(array.size() == 0 || (array.stride(2) == 1 && array.stride(1) == int64_t(array.shape(2))),
+              "cache", "have contiguous entries");
       const size_t heads = array.shape(1), width = array.shape(2) - sizeof(float);
       require(columns == any || heads * width == columns, "cache",
               "hold " + std::to_string(columns) + " columns");

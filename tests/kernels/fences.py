@@ -15,6 +15,10 @@ class Fenced:
     """A copy of an array that ends just before an unreadable page, with poison before each row."""
 
     def __init__(self, original):
+        if original.dtype == np.int8:  # a cache, whose heads lie together
+            self.__init__(original.reshape(len(original), -1).view(np.uint8))
+            self.array = self.array.view(np.int8).reshape(original.shape)
+            return
         *rows, columns = original.shape
         shape = (*rows, GAP + columns)
         memory = _before_guard_page(int(np.prod(shape)) * original.itemsize)

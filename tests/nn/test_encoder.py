@@ -39,7 +39,7 @@ def test_the_lstm_translator_encodes_too(tmp_path):
     torch.manual_seed(0)
     model = nn.LSTMTranslator(nn.LSTMConfig(vocab_size=90, width=16, encoder_layers=2)).eval()
     model.save(tmp_path)
-    encoder = RunOptions().load_encoder(open_checkpoint(tmp_path))
+    encoder, _ = RunOptions().load_encoder(open_checkpoint(tmp_path))
     rows = [torch.tensor([sequence]) for sequence in SEQUENCES]
     first, middle, last = (encoder.encode(SEQUENCES, layer) for layer in range(3))
     np.testing.assert_allclose(first, model.embedding(torch.cat(rows, 1))[0], atol=1e-6)

@@ -24,10 +24,8 @@ def weights_of(folder):
 def embedded(folder, text):
     """What an `EmbeddingTask` prescribes, spelt out."""
     checkpoint = open_checkpoint(folder)
-    task, encoder = (
-        checkpoint.embedding(),
-        RunOptions(precision="float32", threads=1).load_encoder(checkpoint),
-    )
+    task = checkpoint.embedding()
+    encoder, _ = RunOptions(precision="float32", threads=1).load_encoder(checkpoint)
     states = encoder.encode([checkpoint.tokenizer.encode(task.default_prompt + text)], 3)
     vector = {"mean": states.mean(0), "max": states.max(0), "first": states[0], "last": states[-1]}[
         task.pooling

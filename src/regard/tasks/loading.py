@@ -51,6 +51,7 @@ class RunOptions:
         return Decoders(new, Lanes(1), self.batch_size)  # torch divides each operation itself
 
     def load_encoder(self, checkpoint: Checkpoint) -> tuple[Encoder, Lanes]:
+        """With the lanes in which callers may use it side by side."""
         if checkpoint.config.kind == "decoder-only" and not isinstance(checkpoint.config, TransformerConfig):
             raise RegardError(
                 f"{checkpoint.name}: embedding takes a Transformer or a translator, "

@@ -11,6 +11,7 @@ import numpy as np
 
 from regard import engine
 from regard.engine.sequences import whole_runs
+from regard.kernels import Lanes
 from regard.protocol import Decoder, Encoder, Floats, Ids, Rows, Step
 from regard.search import Found, Request, places
 from regard.spec import Checkpoint
@@ -43,8 +44,9 @@ class Shared(RunOptions):
     def load(self, checkpoint: Checkpoint, **_: Any) -> Decoders:
         return _Decoders(self.scheduler, self.runner(checkpoint), self.batch_size)
 
-    def load_encoder(self, checkpoint: Checkpoint) -> Encoder:
-        return _Encoder(self.scheduler, super().load_encoder(checkpoint))
+    def load_encoder(self, checkpoint: Checkpoint) -> tuple[Encoder, Lanes]:
+        encoder, _ = super().load_encoder(checkpoint)
+        return _Encoder(self.scheduler, encoder), Lanes(1)
 
     def on_engine(self, checkpoint: Checkpoint, **options: Any) -> engine.Model | None:
         if model := super().on_engine(checkpoint, **options):
