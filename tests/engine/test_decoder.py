@@ -125,6 +125,15 @@ def test_weights_that_overflow_are_an_error_not_an_answer(tmp_path, precision):
         decoder.step(ids([2]), k=1)
 
 
+def test_weights_that_overflow_while_they_are_packed_are_the_same_error(tmp_path):
+    save_tiny("bart", tmp_path)
+    tensors = load_file(tmp_path / "model.safetensors")
+    tensors["model.shared.weight"][::2], tensors["model.shared.weight"][1] = 3e38, -3e38
+    save_file(tensors, tmp_path / "model.safetensors")
+    with pytest.raises(RegardError, match="overflow"):
+        load(tmp_path, "int8")
+
+
 def test_a_decoder_frees_its_cache_without_waiting_for_the_collector(tiny):
     decoder = EngineDecoder(load(tiny("t5")[0])[1])
     decoder.join([[5, 6]])

@@ -10,7 +10,7 @@ from regard.engine.recurrent import LSTM, SHARNN
 from regard.engine.sequences import WholeSequences, WithSource
 from regard.engine.transformer import Stack
 from regard.engine.transformer_xl import TransformerXL
-from regard.engine.weights import Weights
+from regard.engine.weights import Weights, overflow
 from regard.errors import RegardError
 from regard.kernels import Lanes, Precision, Program, ThreadPool, choose_variant
 from regard.protocol import Floats, Ids
@@ -66,7 +66,7 @@ class Model:
 
     def finite(self, numbers: Floats) -> Floats:
         if not np.isfinite(numbers).all():
-            raise RegardError(f"{self.name}: the model's numbers overflow, so its weights are damaged")
+            raise overflow(self.name)
         return numbers
 
     def logits(self, source: Sequence[int], target: Sequence[int]) -> Floats:

@@ -62,5 +62,8 @@ def balance(output: Floats, gains: Floats) -> Floats:
 
 
 def _column_spreads(weight: Floats) -> Floats:
-    spreads: Floats = np.sqrt(np.einsum("ve,ve->e", weight, weight) / len(weight))
+    squares = np.einsum("ve,ve->e", weight, weight)
+    if np.isinf(squares).any():
+        squares = np.einsum("ve,ve->e", weight, weight, dtype=np.float64)
+    spreads: Floats = np.sqrt(squares / len(weight)).astype(np.float32)
     return spreads

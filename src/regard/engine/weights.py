@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from regard.engine.positions import bias_by_distance, sinusoids
 from regard.engine.rounding import balance, center, choose_packing, spread_scales
 from regard.engine.weight_cache import load_or_build
+from regard.errors import RegardError
 from regard.kernels import LAYOUT_VERSION, Matrix, Packing, Precision, ThreadPool, needs_headroom
 from regard.protocol import Floats
 from regard.spec import Checkpoint, TransformerConfig
@@ -44,7 +45,7 @@ class Weights:
     ) -> None:
         config, headroom = checkpoint.config, needs_headroom(variant)
         self._packing = partial(choose_packing, config, precision, headroom=headroom)
-        self._pool = pool
+        self._name, self._pool = checkpoint.name, pool
         shapes = config.weight_shapes()
         own_output = config.kind in _OWN_OUTPUT[precision]
         if own_output:  # it is rewritten, so it cannot share the embedding's matrix
@@ -59,8 +60,9 @@ class Weights:
         }
 
         def build() -> Iterator[tuple[str, NDArray[Any]]]:
-            for name, weight in _prepare(checkpoint, parts, own_output=own_output):
-                yield name, self._pack(packings[name], weight) if name in packings else weight
+            with np.errstate(over="ignore", invalid="ignore"):  # what is not finite is refused when it is met
+                for name, weight in _prepare(checkpoint, parts, own_output=own_output):
+                    yield name, self._pack(packings[name], weight) if name in packings else weight
 
         # One file a folder and precision: a model that is saved again replaces its old weights.
         place = xxhash.xxh3_64_hexdigest(bytes(checkpoint.folder.resolve()))
@@ -78,7 +80,14 @@ class Weights:
         return packing.matrix(self._pack(packing, np.ascontiguousarray(weight)))
 
     def _pack(self, packing: Packing, weight: Floats) -> NDArray[np.uint8]:
-        return packing.pack(weight, self._pool, spread_scales(weight) if packing.spread else None)
+        try:
+            return packing.pack(weight, self._pool, spread_scales(weight) if packing.spread else None)
+        except ValueError as error:
+            raise overflow(self._name) from error
+
+
+def overflow(model: str) -> RegardError:
+    return RegardError(f"{model}: the model's numbers overflow, so its weights are damaged")
 
 
 def _joined(config: ModelConfig, name: str) -> str:
