@@ -13,11 +13,14 @@ from regard.search import Hypothesis
 from regard.spec import open_checkpoint
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions
+from regard.tasks.translation.counts import has_count_of_one, with_count_of_one
 from regard.tasks.translation.pipeline import Pipeline
 from regard.tasks.translation.repairs import Repairs
 from regard.tasks.translation.wording import Wording
+from regard.text.alphabet import Alphabet
 from regard.text.content import Mark, content_of, spelled, words_of
 from regard.text.glossary import Glossary
+from regard.text.protection import Protector
 from regard.text.stand_ins import Passage
 
 T5 = "google-t5/t5-small"
@@ -73,6 +76,51 @@ def test_a_count_is_no_part_of_a_compound():
     assert clean("%d files") == "%d Dateien"
 
 
+@pytest.mark.parametrize("beams", [1, 4])
+def test_a_count_in_the_singular_stays_in_the_singular(beams):
+    assert clean("%d minute", beams=beams) == "%d Minute"
+    assert clean("%d minutes", beams=beams) == "%d Minuten"
+    assert clean("You have {count} new message.", beams=beams) == "Sie haben {count} neue Nachricht."
+    assert clean("%d hour ago", beams=beams) == "Vor %d Stunde"  # the model would rather write "einer"
+    assert re.search("%d Foto und %d Videos", clean("%s sent %d photo and %d videos.", beams=beams))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_one"),
+    [
+        ("%d seat", True),
+        ("%d new address in your contacts", True),
+        ("%d file has changes", True),
+        ("%d error messages", False),
+        ("%d people", False),
+        ("%d file(s)", False),
+        ("%d selected", False),
+        ("%d of them", False),
+        ("%d are online", False),
+        ("%d seat in row 1", False),  # which could not be told from the count
+    ],
+)
+def test_english_shows_whether_a_count_is_one(text, is_one):
+    whole = Protector(Alphabet(lambda _: False, str), None, ()).protect((text,))
+    passage = Passage.of(whole, 0, len(whole.text))
+    assert has_count_of_one(with_count_of_one(passage, "en")) == is_one
+    assert not has_count_of_one(with_count_of_one(passage, "fr"))
+
+
+def test_a_short_sentence_that_comes_back_as_it_was_gets_a_warning_but_a_label_does_not():
+    (result,) = translate("Nice try.")
+    assert result.translation.text == "Nice try."
+    assert result.translation.warnings == ["'Nice try.': the model left this untranslated"]
+    assert clean("Drag and drop").lower() == "drag and drop"
+    assert clean("Okay.") == "Okay."
+
+
+def test_a_word_never_becomes_a_mere_sign():
+    assert translate("off", raw=True, beams=1)[0].translation.text == "-"
+    assert clean("off", beams=1).isalpha()
+    assert repaired("off", "-", "–") == ("off", (), ["empty"])
+
+
 def test_messages_keep_their_quoted_codes_and_spaces_and_gain_no_stop():
     assert "'en'" in clean("The language falls back to 'en'.")
     assert " .NET" in clean("We use .NET at work.")
@@ -109,8 +157,11 @@ def test_characters_outside_the_vocabulary_are_copied():
     assert clean("Erdoğan lives in São Paulo.") == "Erdoğan lebt in São Paulo."
 
 
-def test_a_sentence_in_a_script_that_the_model_lacks_is_copied_with_a_warning():
-    (result,) = translate(source := "Η βιβλιοθήκη είναι κλειστή σήμερα.")
+@pytest.mark.parametrize(
+    "source", ["Η βιβλιοθήκη είναι κλειστή σήμερα.", "你好，世界。", "שלום עולם, מה נשמע?"]
+)
+def test_a_sentence_in_a_script_that_the_model_lacks_is_copied_with_a_warning(source):
+    (result,) = translate(source)
     assert result.translation.text == source
     assert "cannot read this" in result.translation.warnings[0]
 

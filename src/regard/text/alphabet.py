@@ -38,10 +38,17 @@ class Alphabet:
             return {character for character in found if not character.isalpha()}
         return found
 
-    def is_foreign(self, text: str) -> bool:
-        """Whether it has more letters that the model lacks than a name or a quoted word would."""
-        lacking = set() if text.isascii() else self.lacking(text)
-        return sum(c.isalpha() and c in lacking for c in text) > _LONGEST_QUOTED
+    def foreign(self, text: str, held: list[str]) -> list[str]:
+        """What must be reported of the stretches of `text` that are `held` back from the model.
+
+        That is any with more unreadable letters than a quoted word, or else a text made mostly of such.
+        """
+        if text.isascii():
+            return []
+        counts = [self._lacking_letters(stretch) for stretch in held]
+        if long := [stretch for stretch, count in zip(held, counts, strict=True) if count > _LONGEST_QUOTED]:
+            return long
+        return [text] if 2 * sum(counts) > max(2, sum(map(str.isalpha, text))) else []
 
     def unaccented(self, text: str) -> str | None:
         """With only the accents that the model knows, if it can then read it: "Erdogan"."""
@@ -66,6 +73,10 @@ class Alphabet:
             else:
                 is_word = any(map(str.isalnum, unit[0])) or unicodedata.category(unit[0][0]) == "Sc"
                 yield Stretch(start, end, "value" if is_word else "symbol")
+
+    def _lacking_letters(self, text: str) -> int:
+        lacking = set() if text.isascii() else self.lacking(text)
+        return sum(c.isalpha() and c in lacking for c in text)
 
     def _is_lacking(self, character: str) -> bool:
         if (lacks := self._lacks.get(character)) is None:

@@ -79,8 +79,8 @@ class Protector:
             slots[moves.add(start, end, 1)] = Slot(held, kind, hint if end - start <= _LONGEST_HINT else None)
         marks = _absorb_pairs([(moves.moved(offset), mark) for offset, mark in marks], slots)
         terms = [Term(moves.moved(start), moves.moved(end), target) for start, end, target in terms]
-        held_texts = (words_of(slot.content) for slot in slots.values() if slot.kind in ("code", "value"))
-        foreign = [*filter(self._alphabet.is_foreign, held_texts)]
+        held_texts = [words_of(slot.content) for slot in slots.values() if slot.kind in ("code", "value")]
+        foreign = self._alphabet.foreign(text, held_texts)
         return Protected("".join([*parts, text[position:]]), slots, marks, terms, foreign)
 
     def _find(self, text: str) -> tuple[list[Stretch], list[Term]]:
