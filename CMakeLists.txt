@@ -6,7 +6,8 @@ check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER)
   message(FATAL_ERROR
     "regard needs a C++17 compiler to build its engine, and none was found. Install one (Debian and Ubuntu: "
-    "apt install g++; Fedora: dnf install gcc-c++; macOS: xcode-select --install), or name it in CXX.")
+    "apt install g++; Fedora: dnf install gcc-c++; macOS: xcode-select --install; Windows: Visual Studio's "
+    "Build Tools), or name it in CXX.")
 endif()
 enable_language(CXX)
 
@@ -24,7 +25,13 @@ find_package(Threads REQUIRED)
 
 add_library(settings INTERFACE)
 target_compile_definitions(settings INTERFACE REGARD_EMULATE_AVX512=$<BOOL:${REGARD_EMULATE_AVX512}>)
-if(NOT MSVC)
+if(MSVC)
+  if(MSVC_VERSION LESS 1930)  # older ones fuse multiplications and additions unasked
+    message(FATAL_ERROR "regard needs Visual Studio 2022 or newer to build its engine.")
+  endif()
+  # The comments hold mathematics, and the kernels use constants of outer lambdas as template arguments.
+  target_compile_options(settings INTERFACE /utf-8 /permissive- /Zc:lambda /bigobj)
+else()
   # Only mul_add may fuse: where the compiler chose, a row's rounding could depend on the size of its tile.
   target_compile_options(settings INTERFACE -Wall -Wextra -ffp-contract=off $<$<BOOL:${REGARD_WERROR}>:-Werror>)
 endif()
@@ -57,9 +64,18 @@ function(add_variant name header)
   target_link_libraries(_native PRIVATE ${name})
 endfunction()
 
+# On macOS and Windows the target's processor need not be that of the machine that builds.
+if(MSVC)
+  set(processor "${CMAKE_CXX_COMPILER_ARCHITECTURE_ID}")
+elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
+  set(processor "${CMAKE_OSX_ARCHITECTURES}")
+else()
+  set(processor "${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
 # GCC 12 vectorises the portable tiles across their steps, and then reads a row past the end of an array.
 add_variant(portable portable FLAGS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-vectorize>)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+if(processor MATCHES "^(x86_64|AMD64|amd64|x64)$")
   target_compile_definitions(settings INTERFACE REGARD_X86=1)
   set(avx2 -mavx2 -mfma)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vl)
@@ -69,8 +85,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_variant(avx512_vnni avx512 MSVC /arch:AVX512 FLAGS ${avx512} -mavx512vnni DEFINES REGARD_INT8_DOT=1)
   add_variant(avx512_bf16 avx512 MSVC /arch:AVX512 FLAGS ${avx512} -mavx512vnni -mavx512bf16
     DEFINES REGARD_INT8_DOT=1 REGARD_BFLOAT16_DOT=1)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
+elseif(processor MATCHES "^(aarch64|arm64|ARM64)$")
   target_compile_definitions(settings INTERFACE REGARD_ARM=1)
   add_variant(neon_base neon)
   add_variant(neon_dot neon FLAGS -march=armv8.2-a+dotprod DEFINES REGARD_INT8_DOT=1)
+else()
+  message(WARNING "There are no vector kernels for '${processor}', so the engine will be much slower.")
 endif()

@@ -7,6 +7,9 @@
 #include <math.h>
 
 #include <cstring>
+#if REGARD_X86 && !defined(__GNUC__)
+#include <xmmintrin.h>
+#endif
 
 #include "interface.h"
 
@@ -77,6 +80,8 @@ template <int CacheLevel = 2>
 REGARD_INLINE void prefetch([[maybe_unused]] uintptr_t address) {
 #if defined(__GNUC__)
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - CacheLevel);
+#elif REGARD_X86
+  _mm_prefetch(reinterpret_cast<const char*>(address), CacheLevel == 1 ? _MM_HINT_T0 : _MM_HINT_T1);
 #endif
 }
 
