@@ -28,4 +28,4 @@ def test_the_openai_example_runs(serve):
 def test_it_names_every_flag_and_metric(server):
     metrics = set(re.findall(r"# TYPE (regard_\w+) ", server.http.get("/metrics").text))
     for name in [option.opts[0] for option in command.params] + list(metrics):
-        assert name.endswith("_created") or f"`{name}" in PAGE
+        assert f"`{name}" in PAGE

@@ -158,6 +158,8 @@ def test_what_cannot_be_honoured_is_refused_unless_it_asks_for_nothing(strict, n
         ({"suffix": "end"}, "suffix"),
         ({"echo": True, "logprobs": 1}, "echo"),
         ({"prompt": ["a"] * 2, "n": 65}, "prompt"),
+        ({"prompt": [1, "a"]}, "prompt[1]"),
+        ({"n": 3, "max_tokens": 4000, "logprobs": 20}, "logprobs"),
         ({"extra_body": {"temprature": 1}}, "temprature"),
         ({"prompt": "far too long " * 200, "stream": True}, None),
     ],
@@ -172,7 +174,7 @@ def test_an_image_is_refused_at_its_place(strict):
     message = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
     with pytest.raises(openai.BadRequestError) as caught:
         strict.chat.completions.create(model="writer", messages=[CHAT[0], message])
-    assert caught.value.param.startswith("messages[1].content[0].")
+    assert caught.value.body["message"] == "messages[1].content[0].type should be 'text'"
 
 
 def test_every_parameter_of_the_client_is_in_the_openapi_document(client, guarded):

@@ -20,6 +20,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 MAX_FIELDS = 64  # of one object
 _SLOW_FORM = 2**16  # bytes whose decoding would keep other requests waiting
+_ABSENT = "is missing or empty"
 _TYPE_NAME = re.compile(r"str|int|.*[\[-].*")  # pydantic's name for a branch of a union
 
 
@@ -59,9 +60,10 @@ def checked(model: type[_Model], fields: dict[str, Any]) -> _Model:
         faults = error.errors(include_url=False, include_input=False)
     # Of a union's branches, the one that got furthest is the one that was meant.
     placed = [(_place(fault), fault) for fault in faults if fault["loc"][:1] == faults[0]["loc"][:1]]
-    place = max((place for place, _ in placed), key=len)
+    place = max((place for place, _ in placed), key=lambda place: (len(re.findall(r"[.\[]", place)), place))
     causes = dict.fromkeys(_cause(fault) for own, fault in placed if own == place)
-    raise RefusalError(400, f"{place} {', or '.join(causes)}".replace(", or should be", " or"), place)
+    cause = _ABSENT if _ABSENT in causes else ", or ".join(causes).replace(", or should be", " or")
+    raise RefusalError(400, f"{place} {cause}", place)
 
 
 def _place(fault: ErrorDetails) -> str:
@@ -75,7 +77,7 @@ def _place(fault: ErrorDetails) -> str:
 def _cause(fault: ErrorDetails) -> str:
     match fault["type"]:
         case "missing" | "too_short":
-            return "is missing or empty"
+            return _ABSENT
         case "extra_forbidden":
             return "is not a parameter that this server knows; leave it out"
         case "model_type":

@@ -19,6 +19,7 @@ from regard.serve.openai.choices import ChatChoices, ChatDeltas, Choices, TextCh
 from regard.serve.openai.replies import ChatCompletion, Completion, Usage
 from regard.serve.openai.requests import (
     MAX_CHOICES,
+    MAX_SCORES,
     ChatRequest,
     CompletionRequest,
     WritingRequest,
@@ -78,13 +79,17 @@ class _Writing:
     async def answer(self, prompts: Sequence[Prompt], max_tokens: int, logprobs: int | None) -> Response:
         service, asked = self.backend.service, self.asked
         model, options = self.backend.names.find(asked.model), self._options(max_tokens, logprobs)
+        count = len(prompts) * asked.n
+        if logprobs is not None and (scores := count * max_tokens * (1 + logprobs)) > MAX_SCORES:
+            message = f"the reply could hold {scores:,} logprobs, but the limit is {MAX_SCORES:,}"
+            raise RefusalError(400, f"{message}; ask for fewer, or lower max_tokens or n", "logprobs")
         head = {
             "id": f"{self.choices.prefix}-{secrets.token_hex(12)}",
             "object": self.choices.kind,
             "created": int(time.time()),
             "model": asked.model,
         }
-        has_several = len(prompts) * asked.n > 1
+        has_several = count > 1
         if asked.stream:
             stream = await service.stream(model, prompts, options, copies=asked.n)
             return _Events(self._events(stream, head, has_several), stream)

@@ -13,6 +13,7 @@ from regard.serve.reading import MAX_FIELDS, checked, json_fields
 
 MAX_CHOICES = 128
 MAX_LOGPROBS = 20
+MAX_SCORES = 200_000  # in a reply, where each takes some hundreds of bytes of memory
 _HUGE = 10**9
 
 _Request = TypeVar("_Request", bound="ModelRequest")
