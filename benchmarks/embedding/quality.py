@@ -43,6 +43,7 @@ def quality_report(models: list[str], data: Path, threads: int) -> list[str]:
 def _trained(method: str, data: Path) -> Path:
     folder = BUILD / "words" / method
     if not (folder / "config.json").exists():
+        progress(f"Training {method}, once")
         texts = [path for pattern in _TEXTS for path in sorted(data.glob(pattern))]
         train_words(texts, out=folder, method=method, **TRAINED[method])
     return folder
