@@ -23,31 +23,36 @@ from regard.cli.translate import translate
 from regard.cli.view import view
 from regard.errors import RegardError, SystemFailureError
 
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Text": [translate, summarize, generate, memory, serve],
+    "Vectors and attention": [embed, neighbors, compare, view, align],
+    "Measuring": [score, perplexity],
+    "Models": [train, export, download, info],
+}
+
+
+class _InSections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:{width}}", c.get_short_help_str(limit=80)) for c in commands])
+
 
 @click.group(
-    commands=[
-        translate,
-        memory,
-        summarize,
-        generate,
-        embed,
-        neighbors,
-        compare,
-        view,
-        align,
-        score,
-        perplexity,
-        train,
-        export,
-        serve,
-        download,
-        info,
-    ],
+    cls=_InSections,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Each command has its own --help, with examples.",
 )
 @click.version_option(regard.__version__, message="regard %(version)s")
 def app() -> None:
-    """Translate, summarise and generate text on your own machine, fast, with nothing lost silently."""
+    """Translate, summarise and generate text on your own machine, fast, with nothing lost silently.
+
+    \b
+    Example:
+      regard translate talk.srt --from en --to de -o talk.de.srt
+    """
 
 
 def run(arguments: list[str]) -> int:

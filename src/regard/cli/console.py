@@ -1,6 +1,7 @@
 """What the commands show: results on standard output; messages and progress on standard error."""
 
 import json
+import os
 import re
 import sys
 import threading
@@ -9,7 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from regard.files import reporting
+import click
+
+from regard.errors import RegardError
+from regard.files import replace_atomically, reporting
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -42,6 +46,19 @@ def streaming() -> Iterator[Callable[[str], None]]:
 
     with reporting("write", "standard output"):
         yield write
+
+
+@contextmanager
+def results(output: str | None, *inputs: str | None) -> Iterator[Callable[[str], object]]:
+    """Give a function that writes text to the file `output`, which is replaced at the end, or shows it."""
+    if output is None:
+        with streaming() as write:
+            yield write
+        return
+    if os.path.realpath(output) in [os.path.realpath(path) for path in inputs if path is not None]:
+        raise RegardError(f"{output}: this is the input, which would be lost; write to another file")
+    with replace_atomically(output) as stream:
+        yield lambda text: stream.write(text.encode())
 
 
 def say(kind: str, message: str) -> None:
@@ -84,6 +101,24 @@ class Bars:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+class Warnings:
+    """Says each at once, and remembers that there was one."""
+
+    def __init__(self, bars: Bars | None = None) -> None:
+        self._bars, self._said = bars, False
+
+    def __call__(self, *warnings: str) -> None:
+        for warning in warnings:
+            if self._bars:
+                self._bars.hide()
+            say("warning", warning)
+            self._said = True
+
+    def finish(self, strict: bool) -> None:
+        if strict and self._said:
+            click.get_current_context().exit(1)
 
 
 def _bar(name: str, done: int, size: int) -> "tqdm[NoReturn]":

@@ -1,19 +1,21 @@
 """regard export"""
 
 from contextlib import closing
-from pathlib import Path
 
 import click
 
+from regard.cli import flags
 from regard.cli.console import Bars
 
 
 @click.command()
 @click.argument("model")
-@click.option("-o", "--output", type=Path, metavar="DIR", required=True, help="The folder to write.")
-@click.option("--overwrite", is_flag=True, help="Replace the model in DIR.")
-def export(model: str, output: Path, overwrite: bool) -> None:
-    """Write a GPT, or a fine-tuned published model, for transformers.
+@flags.folder("-o", "--output", help="The folder to write.")
+@flags.overwrite
+def export(model: str, output: str, overwrite: bool) -> None:
+    """Write a model in the layout that transformers loads.
+
+    MODEL is a GPT that regard trained, or a published model that it fine-tuned.
 
     \b
     Example:

@@ -18,7 +18,7 @@ from regard.tasks.options import DEFAULT_MAX_TOKENS, check_generation
 @click.option("--system", metavar="TEXT", help="The system message of a chat.")
 @click.option("--lines", is_flag=True, help="Each line of standard input is a prompt; implies --json.")
 @click.option("--json", "as_json", is_flag=True, help="Print each result as a line of JSON.")
-@click.option("--max-tokens", metavar="N", type=int, help=f"[default: {DEFAULT_MAX_TOKENS}]")
+@click.option("--max-tokens", metavar="N", type=int, help=f"Of a text.  [default: {DEFAULT_MAX_TOKENS}]")
 @click.option("--min-tokens", metavar="N", type=int, help="The model may not end the text sooner.")
 @click.option("--temperature", metavar="T", type=float, help="0 is greedy.  [default: the model's]")
 @click.option("--top-k", metavar="N", type=int, help="Sample from the N likeliest tokens.")
@@ -28,7 +28,7 @@ from regard.tasks.options import DEFAULT_MAX_TOKENS, check_generation
 @click.option("--repetition-penalty", metavar="X", type=float, help="Above 1, seen tokens are less likely.")
 @click.option("--no-repeat-ngram", metavar="N", type=int, help="No run of N tokens twice.")
 @click.option("--stop", metavar="TEXT", multiple=True, help="End before this text. May be repeated.")
-@click.option("--beams", metavar="N", type=int, help="Search with N beams.")
+@click.option("--beams", metavar="N", type=int, help="Search with N beams.  [default: 1]")
 @click.option("--length-penalty", metavar="X", type=float, help="With beams, higher favours longer text.")
 @click.option("--logprobs", metavar="N", type=int, help="Score each token and N others; implies --json.")
 @click.option("--slide", is_flag=True, help="When the context is full, forget its older half and go on.")
@@ -76,7 +76,7 @@ def generate(
     with closing(Bars()) as bars:
         language_model = LanguageModel(model, running, bars)
     output = writing.Output(as_json or lines or "logprobs" in options)
-    output.warn(language_model.notices)
+    output.warn(*language_model.notices)
     if lines:
         writing.each_line(language_model, options, chat, system, output)
     elif chat:
@@ -84,5 +84,4 @@ def generate(
     else:
         assert prompt is not None
         writing.continue_text(language_model, options, prompt, output)
-    if strict and output.warned:
-        click.get_current_context().exit(1)
+    output.warn.finish(strict)

@@ -2,22 +2,27 @@
 
 import click
 
+from regard.cli import flags
 from regard.cli.console import say, show
-
-_source = click.option("--from", "source", metavar="LANG", required=True, help="The source language.")
-_target = click.option("--to", "target", metavar="LANG", required=True, help="The target language.")
 
 
 @click.group()
 def memory() -> None:
-    """Exchange the file of `translate --memory` with translation tools, as TMX."""
+    """Import or export a translation memory, as TMX.
+
+    A memory is the file of `regard translate --memory`.
+
+    \b
+    Examples:
+      regard memory export app.memory --from en --to de -o review.tmx
+      regard memory import app.memory reviewed.tmx --from en --to de
+    """
 
 
 @memory.command("import")
 @click.argument("path", metavar="MEMORY")
 @click.argument("files", metavar="TMX...", nargs=-1, required=True)
-@_source
-@_target
+@flags.language_pair
 def import_(path: str, files: tuple[str, ...], source: str, target: str) -> None:
     """Add people's translations, which outrank the model's.
 
@@ -36,10 +41,9 @@ def import_(path: str, files: tuple[str, ...], source: str, target: str) -> None
 
 @memory.command()
 @click.argument("path", metavar="MEMORY")
-@_source
-@_target
-@click.option("-o", "--output", metavar="TMX", default="-", help="[default: stdout]")
-def export(path: str, source: str, target: str, output: str) -> None:
+@flags.language_pair
+@flags.output("A TMX file")
+def export(path: str, source: str, target: str, output: str | None) -> None:
     """Write the best translation of each segment.
 
     \b
@@ -48,4 +52,4 @@ def export(path: str, source: str, target: str, output: str) -> None:
     """
     from regard.tasks.documents.exchange import export_tmx
 
-    export_tmx(path, "/dev/stdout" if output == "-" else output, source, target)
+    export_tmx(path, "/dev/stdout" if output is None else output, source, target)

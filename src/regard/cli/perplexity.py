@@ -8,13 +8,13 @@ from typing import Any
 import click
 
 from regard.cli import flags
-from regard.cli.console import Bars, hint, say, show, show_json
+from regard.cli.console import Bars, Warnings, hint, show, show_json
 from regard.files import open_input
 from regard.tasks.options import DEFAULT_CONTEXT
 
 
 @click.command()
-@click.argument("file", default="-")
+@flags.file
 @flags.language_model
 @click.option(
     "--context", metavar="N", type=int, help=f"Tokens in a window.  [default: up to {DEFAULT_CONTEXT}]"
@@ -24,7 +24,7 @@ from regard.tasks.options import DEFAULT_CONTEXT
 @flags.as_json
 @flags.strict
 def perplexity(
-    file: str,
+    file: str | None,
     model: str | None,
     context: int | None,
     stride: int | None,
@@ -34,8 +34,8 @@ def perplexity(
 ) -> None:
     """Measure how well a model predicts a text.
 
-    FILE may be of any length; - is standard input. Transformer-XL and SHA-RNN carry their memory through it,
-    and --context sets the length of that memory.
+    FILE, or else standard input, may be of any length. Transformer-XL and SHA-RNN carry their memory through
+    it, and --context sets the length of that memory.
 
     \b
     Example:
@@ -47,14 +47,14 @@ def perplexity(
 
     options = RunOptions(**running)
     with ExitStack() as stack:
-        source = sys.stdin.buffer if file == "-" else stack.enter_context(open_input(file))
+        source = sys.stdin.buffer if file is None else stack.enter_context(open_input(file))
         bars = stack.enter_context(closing(Bars()))
         measure = Measure(LanguageModel(model, options, bars), context, stride)
         if source.isatty():
             hint("Type the text to measure, then Ctrl-D on a new line.\n")
-        result = measure.of_file(source, "standard input" if file == "-" else file, bars)
-    for warning in result.warnings:
-        say("warning", warning)
+        result = measure.of_file(source, file or "standard input", bars)
+    warn = Warnings()
+    warn(*result.warnings)
     if as_json:
         show_json(asdict(result))
     else:
@@ -65,5 +65,4 @@ def perplexity(
             f"tokens         {result.tokens:,}\n"
             f"bytes          {result.bytes:,}"
         )
-    if strict and result.warnings:
-        click.get_current_context().exit(1)
+    warn.finish(strict)

@@ -16,13 +16,20 @@ _TITLES = {"bleu": "BLEU", "chrf": "chrF"} | {f"rouge{n}": f"ROUGE-{n}" for n in
 
 @click.command()
 @click.argument("hypotheses")
-@click.option("--ref", "references", metavar="FILE", multiple=True, required=True, help="May be repeated.")
+@click.option(
+    "--ref",
+    "references",
+    metavar="FILE",
+    multiple=True,
+    required=True,
+    help="The right answers. May be repeated.",
+)
 @click.option(
     "--metric",
     "metrics",
     metavar="NAME",
     multiple=True,
-    help="bleu, chrf or rouge.  [default: bleu and chrf]",
+    help="bleu, chrf or rouge. May be repeated.  [default: bleu and chrf]",
 )
 @click.option("--against", "other", metavar="FILE", help="Test whether this other system really differs.")
 @flags.target

@@ -7,22 +7,25 @@ from typing import Any
 import click
 
 from regard.cli import flags
-from regard.cli.console import Bars, say, streaming
+from regard.cli.console import Bars, Warnings, results
+from regard.formats import FORMATS
 
 
 @click.command()
-@click.argument("file", default="-")
-@click.option("-m", "--model", metavar="MODEL", help="A hub name or a folder.  [default: bart-large-cnn]")
+@flags.file
+@flags.model("facebook/bart-large-cnn")
+@flags.output("A text file")
 @click.option("--max-words", metavar="N", type=int, help="Keep the whole sentences that fit.")
-@click.option("--format", metavar="NAME", help="As for translate.  [default: by the file's name]")
+@click.option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}.  [default: by suffix]")
 @click.option("--lines", is_flag=True, help="Each line is a text, and output line n summarises line n.")
 @click.option("--beams", metavar="N", type=int, help="1 is greedy search.  [default: the model's]")
-@click.option("--prefix", metavar="TEXT", help="What a fine-tuned model expects before each text.")
+@flags.prefix("each passage")
 @flags.running("Passages")
 @flags.strict
 def summarize(
-    file: str,
+    file: str | None,
     model: str | None,
+    output: str | None,
     max_words: int | None,
     format: str | None,
     lines: bool,
@@ -33,7 +36,7 @@ def summarize(
 ) -> None:
     """Summarise a document of any length.
 
-    FILE may be in any format that translate reads; - is standard input.
+    FILE, or else standard input, may be in any format that translate reads.
 
     \b
     Examples:
@@ -46,14 +49,14 @@ def summarize(
 
     run_options, options = RunOptions(**running), SummaryOptions(max_words=max_words, beams=beams)
     # Read first, so that a mistake in the file shows before a long download.
-    texts = read_texts(None if file == "-" else file, format, by_line=lines)
-    with closing(Bars()) as bars:
-        work = Summarizing(model, prefix, run_options, bars)
-        summaries = work.run(texts, options, partial(bars, file))
-    with streaming() as write:
+    texts = read_texts(file, format, by_line=lines)
+    with results(output, file) as write:
+        with closing(Bars()) as bars:
+            work = Summarizing(model, prefix, run_options, bars)
+            summaries = work.run(texts, options, partial(bars, file or "standard input"))
         write("".join(f"{summary.text}\n" for summary in summaries))
-    warnings = [f"{place}: {w}" for (place, _), s in zip(texts, summaries, strict=True) for w in s.warnings]
-    for warning in (*work.notices, *warnings):
-        say("warning", warning)
-    if strict and (work.notices or warnings):
-        click.get_current_context().exit(1)
+    warn = Warnings()
+    warn(*work.notices)
+    for (place, _), summary in zip(texts, summaries, strict=True):
+        warn(*(f"{place}: {warning}" for warning in summary.warnings))
+    warn.finish(strict)

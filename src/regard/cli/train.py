@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from regard.errors import RegardError, SystemFailureError
+from regard.cli import flags
+from regard.errors import RegardError, SystemFailureError, install_extra
 
 _LOADED = time.monotonic()  # as near to the command's start as Python can see
 _JOINER = "\0"  # no argument can hold it
@@ -31,31 +32,40 @@ class _WithFileLists(click.Command):
         return super().parse_args(ctx, joined)
 
 
-_SHARED_OPTIONS = (
+def _settings(example: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    assignment = f"One setting, such as {example}. May be repeated."
+    return flags.together(
+        click.option("--config", metavar="TOML", help="A file of settings."),
+        click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help=assignment),
+    )
+
+
+_out = flags.folder("-o", "--out", help="The model's folder.")
+_shared_options = flags.together(
     click.option("--init", metavar="MODEL", help="Fine-tune this model, in place of a preset."),
-    click.option("--minutes", metavar="M", type=float, help="For the whole command."),
-    click.option("--steps", metavar="N", type=int, help="[default: the preset's epochs]"),
-    click.option("--seed", metavar="N", type=int, help="[default: 0]"),
+    click.option("--minutes", metavar="M", type=float, help="The time for the whole command."),
+    click.option("--steps", metavar="N", type=int, help="Steps to take.  [default: the preset's epochs]"),
+    click.option("--seed", metavar="N", type=int, help="Of all that is random.  [default: 0]"),
     click.option("--resume", is_flag=True, help="Go on with the run in DIR."),
-    click.option("--overwrite", is_flag=True, help="Replace the model or run in DIR."),
-    click.option("--config", metavar="TOML", help="A file of settings."),
-    click.option(
-        "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Such as model.dropout=0.2."
-    ),
-    click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]"),
-    click.option("--device", metavar="NAME", default="cpu", help="cpu, cuda or mps."),
+    flags.overwrite,
+    _settings("model.dropout=0.2"),
+    flags.threads,
+    flags.device,
 )
-
-
-def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_SHARED_OPTIONS):
-        command = option(command)
-    return command
 
 
 @click.group()
 def train() -> None:
-    """Train a model, or fine-tune one."""
+    """Train a model, or fine-tune one.
+
+    It needs the `train` extra, or for word2vec the `words` extra: in regard's checkout, run pip install
+    ".[train]".
+
+    \b
+    Examples:
+      regard train translation --data pairs.tsv --from en --to de --out model
+      regard train language --text novel.txt --out writer --minutes 5
+    """
 
 
 @train.command(cls=_WithFileLists)
@@ -64,24 +74,24 @@ def train() -> None:
     metavar="SOURCE TARGET",
     multiple=True,
     required=True,
-    help="Or one TSV, CSV, JSONL or TMX file. May be repeated.",
+    help="Two aligned files, or one TSV, CSV, JSONL or TMX file. May be repeated.",
 )
 @click.option(
-    "--valid", metavar="SOURCE TARGET", multiple=True, help="Likewise.  [default: a part of the data]"
+    "--valid", metavar="SOURCE TARGET", multiple=True, help="To validate on.  [default: a part of the data]"
 )
-@click.option("--from", "source", metavar="LANG", required=True, help="The source language, such as en.")
-@click.option("--to", "target", metavar="LANG", required=True, help="The target language, such as de.")
-@click.option("--out", metavar="DIR", required=True, help="The model's folder.")
+@flags.language_pair
+@_out
 @click.option("--preset", metavar="NAME", help="tiny, small, base or lstm.  [default: tiny]")
-@_with_shared_options
+@_shared_options
 def translation(
     data: tuple[str, ...], valid: tuple[str, ...], assignments: tuple[str, ...], **options: Any
 ) -> None:
     """Train a translator on parallel text.
 
     \b
-    Example:
-      regard train translation --data train.en train.de --from en --to de --out model --minutes 30
+    Examples:
+      regard train translation --data train.en train.de --from en --to de \\
+        --out model --minutes 30
       regard translate test.en --lines -m model
     """
     if len(valid) > 1:
@@ -97,19 +107,21 @@ def translation(
 
 @train.command(cls=_WithFileLists)
 @click.option("--text", metavar="FILE...", multiple=True, required=True, help="Each file is a document.")
-@click.option("--valid", metavar="FILE...", multiple=True, help="[default: the end of the text]")
-@click.option("--out", metavar="DIR", required=True, help="The model's folder.")
+@click.option(
+    "--valid", metavar="FILE...", multiple=True, help="To validate on.  [default: the end of the text]"
+)
+@_out
 @click.option("--arch", metavar="NAME", help="gpt, xl, sha-rnn or lstm.  [default: gpt]")
 @click.option("--tokens", metavar="KIND", help="bytes, characters or subwords.  [default: subwords]")
 @click.option("--preset", metavar="NAME", help="tiny, small or a published recipe.  [default: tiny]")
-@_with_shared_options
+@_shared_options
 def language(
     text: tuple[str, ...], valid: tuple[str, ...], assignments: tuple[str, ...], **options: Any
 ) -> None:
     """Train a language model on plain text.
 
     \b
-    Example:
+    Examples:
       regard train language --text novel.txt --out model --minutes 5
       regard generate "It was a dark" -m model
     """
@@ -122,16 +134,17 @@ def language(
 
 @train.command()
 @click.option("--data", metavar="JSONL", multiple=True, required=True, help="Or CSV or TSV. May be repeated.")
-@click.option("--valid", metavar="JSONL", help="[default: a part of the data]")
+@click.option("--valid", metavar="JSONL", help="To validate on.  [default: a part of the data]")
 @click.option("--fields", metavar="DOCUMENT SUMMARY", nargs=2, help="Their keys.  [default: the usual names]")
-@click.option("--out", metavar="DIR", required=True, help="The model's folder.")
-@_with_shared_options
+@_out
+@_shared_options
 def summary(data: tuple[str, ...], assignments: tuple[str, ...], **options: Any) -> None:
     """Train a summariser on documents and their summaries.
 
     \b
-    Example:
-      regard train summary --data papers.jsonl --init google-t5/t5-small --out model --minutes 30
+    Examples:
+      regard train summary --data papers.jsonl --init google-t5/t5-small \\
+        --out model --minutes 30
       regard summarize paper.txt -m model
     """
     with _training(assignments, "a lower data.max_tokens") as shared:
@@ -142,7 +155,7 @@ def summary(data: tuple[str, ...], assignments: tuple[str, ...], **options: Any)
 
 @train.command(cls=_WithFileLists)
 @click.option("--text", metavar="FILE...", multiple=True, required=True, help="Each line is a document.")
-@click.option("--out", metavar="DIR", required=True, help="The model's folder.")
+@_out
 @click.option(
     "--method",
     metavar="NAME",
@@ -150,16 +163,15 @@ def summary(data: tuple[str, ...], assignments: tuple[str, ...], **options: Any)
     help="word2vec, tfidf, bow or onehot.  [default: word2vec]",
 )
 @click.option("--export", metavar="FILE", help="Also write a word2vec file: text, or binary if it is .bin.")
-@click.option("--seed", metavar="N", type=int, help="Repeat a result exactly, on one thread.")
-@click.option("--overwrite", is_flag=True, help="Replace the model in DIR.")
-@click.option("--config", metavar="TOML", help="A file of settings.")
-@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Such as model.width=300.")
-@click.option("--threads", metavar="N", type=int, help="[default: the cores allowed, or 1 with a seed]")
+@click.option("--seed", metavar="N", type=int, help="Repeat a result exactly; implies --threads 1.")
+@flags.overwrite
+@_settings("model.width=300")
+@flags.threads
 def words(text: tuple[str, ...], assignments: tuple[str, ...], **options: Any) -> None:
     """Train word vectors, or count words, on plain text.
 
     \b
-    Example:
+    Examples:
       regard train words --text novels.txt --out words --set train.epochs=10
       regard embed lines.txt -m words -o lines.npy
     """
@@ -176,7 +188,7 @@ def words(text: tuple[str, ...], assignments: tuple[str, ...], **options: Any) -
 def _training(assignments: tuple[str, ...], shorter_rows: str) -> Iterator[dict[str, Any]]:
     """Give the arguments that every recipe takes. `shorter_rows` is the recipe's way to save memory."""
     if find_spec("torch") is None or find_spec("safetensors") is None:
-        raise RegardError("training needs PyTorch; install regard with its `train` extra")
+        raise RegardError(f"training needs PyTorch; {install_extra('train')}")
     from regard.cli.training_display import TrainingDisplay
     from regard.train.allocation import keep_freed_memory
     from regard.train.configuration import parse_assignment

@@ -15,14 +15,14 @@ from regard.tasks.options import DEFAULT_BEAMS, SearchOptions
 @click.command()
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 @flags.source
-@flags.target
-@click.option("-m", "--model", metavar="MODEL", help="A hub name or a folder.  [default: by languages]")
-@click.option("-o", "--output", metavar="OUT", help="A file or folder; may hold {lang}.  [default: stdout]")
+@flags.targets
+@flags.model("by the languages")
+@flags.output("A file or a folder; may hold {lang}")
 @click.option("--format", metavar="NAME", help=f"{', '.join(FORMATS)}.  [default: by suffix]")
 @click.option("--lines", is_flag=True, help="Output line n answers input line n.")
 @click.option("--raw", is_flag=True, help="Give each line to the model whole; for comparisons.")
 @click.option("--glossary", metavar="TSV", help="Terms to force or to keep; TSV or CSV.")
-@click.option("--protect", metavar="REGEX", multiple=True, help="More text that must stay; may be repeated.")
+@click.option("--protect", metavar="REGEX", multiple=True, help="More text that must stay. May be repeated.")
 @click.option("--memory", metavar="FILE", help="Keep translations here, and translate only what is new.")
 @click.option("--report", metavar="JSONL", help="List every segment with its result and warnings.")
 @click.option("--no-fuzzy", is_flag=True, help="Do not mark new entries of a catalogue for review.")
@@ -31,7 +31,7 @@ from regard.tasks.options import DEFAULT_BEAMS, SearchOptions
 @click.option("--length-penalty", metavar="X", type=float, help="Higher favours longer output.")
 @click.option("--no-repeat-ngram", metavar="N", type=int, help="No run of N tokens twice in a sentence.")
 @click.option("--max-tokens", metavar="N", type=int, help="For a sentence.  [default: 3 x its length + 16]")
-@click.option("--prefix", metavar="TEXT", help="What a fine-tuned model expects before each sentence.")
+@flags.prefix("each sentence")
 @flags.running("Sentences")
 @flags.strict
 def translate(
@@ -54,12 +54,15 @@ def translate(
     strict: bool,
     **search: Any,
 ) -> None:
-    """Translate documents, folders or standard input. Only the text changes.
+    """Translate documents, folders or standard input.
+
+    Only the text changes: markup, timings and placeholders stay. What may be wrong is reported with its line.
 
     \b
-    Example:
+    Examples:
+      echo "Good morning." | regard translate --from en --to fr
       regard translate letter.txt --from en --to de -o letter.de.txt
-      regard translate locales/en --from en --to de,fr -o 'locales/{lang}' --memory app.memory
+      regard translate locales/en --from en --to de,fr -o 'locales/{lang}'
     """
     from regard.tasks.documents.glossaries import glossaries_for, glossary_files
     from regard.tasks.documents.jobs import check_languages, languages_of, plan_jobs
@@ -99,9 +102,7 @@ def translate(
             make_way=bars.hide,
         )
         others = {"reads": glossary_files(glossary, languages), "writes": run.files}
-        plan = plan_jobs(
-            paths, languages, None if output == "-" else output, format, lines or common.raw, **others
-        )
+        plan = plan_jobs(paths, languages, output, format, lines or common.raw, **others)
         glossaries = glossaries_for(glossary, source, languages)
         options = {language: replace(common, glossary=terms) for language, terms in glossaries.items()}
         # Models come last, so that a mistake in a path shows before a long download.

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from typing import Any
 
-from regard.cli.console import hint, say, show, streaming
+from regard.cli.console import Warnings, hint, say, show, streaming
 from regard.errors import RegardError
 from regard.tasks.generation.conversation import Conversation, opening
 from regard.tasks.generation.language_model import MAX_PROMPT_CHARACTERS, LanguageModel
@@ -22,7 +22,7 @@ _INPUT = "standard input"
 
 class Output:
     def __init__(self, as_json: bool) -> None:
-        self.as_json, self.warned = as_json, False
+        self.as_json, self.warn = as_json, Warnings()
 
     def stream(self, text: Stream, place: str = "", *, interruptible: bool = False) -> None:
         """Show the text as it is written."""
@@ -36,12 +36,7 @@ class Output:
     def end(self, result: Generation, place: str) -> None:
         # A token's bytes become a list of numbers.
         show(json.dumps(asdict(result), default=list) if self.as_json else "")
-        self.warn([place + warning for warning in result.warnings])
-
-    def warn(self, warnings: list[str]) -> None:
-        for warning in warnings:
-            say("warning", warning)
-            self.warned = True
+        self.warn(*(place + warning for warning in result.warnings))
 
 
 def read_prompt() -> str:
@@ -70,7 +65,7 @@ def continue_text(model: LanguageModel, options: Mapping[str, Any], prompt: str,
         result = text.result
     if result.finish_reason == "end_token" and not result.text.strip():
         remedy = "to have it answered, add --chat" if model.checkpoint.chat_template else "try --min-tokens"
-        output.warn([f"the model took the prompt for a finished text, and added nothing; {remedy}"])
+        output.warn(f"the model took the prompt for a finished text, and added nothing; {remedy}")
 
 
 def each_line(
@@ -88,7 +83,7 @@ def each_line(
         for line, result in zip(lines, write_all(model, prompts, plan), strict=True):
             output.end(result, place := f"{_INPUT}:{line.number}: ")
             if not line.text.strip():
-                output.warn([f"{place}the line is blank, so the model wrote with nothing to go on"])
+                output.warn(f"{place}the line is blank, so the model wrote with nothing to go on")
 
 
 def converse(

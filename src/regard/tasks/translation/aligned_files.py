@@ -1,7 +1,9 @@
 """Aligning the words of two files, line by line."""
 
 import os
+import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from regard.errors import RegardError
 from regard.files import StrPath, open_input
@@ -16,10 +18,12 @@ from regard.text.words import split_at_spaces
 _WINDOW = 1000  # pairs
 
 
-def read_pairs(source: StrPath, target: StrPath) -> list[tuple[str, str]]:
-    names, sides = [os.fspath(source), os.fspath(target)], []
-    for name in names:
-        with open_input(name) as stream:
+def read_pairs(source: StrPath | None, target: StrPath | None) -> list[tuple[str, str]]:
+    """None stands for standard input."""
+    names, sides = [], []
+    for path in (source, target):
+        names.append(name := "standard input" if path is None else os.fspath(path))
+        with nullcontext(sys.stdin.buffer) if path is None else open_input(path) as stream:
             sides.append([line.text.strip() for window in read_lines(stream, name) for line in window])
     require_aligned(*(Side(name, [*map(len, lines)]) for name, lines in zip(names, sides, strict=True)))
     return list(zip(*sides, strict=False))  # blank lines at the end may be surplus
