@@ -107,6 +107,7 @@ def test_the_decoder_reads_the_models_own_translation(model):
     assert [token.strip() for token in view.maps["cross"].query_tokens] == ["<s>", *expected.text.split()]
 
 
+@pytest.mark.slow
 def test_t5_translates_or_summarises_by_its_prefix():
     view = view_attention("The house is small.", source="en", target="de", layers=0)
     assert view.target_text == "Das Haus ist klein."

@@ -72,7 +72,7 @@ def saved(page, figure):
 
 
 def test_the_steps_show_the_numbers_of_the_arrays(opened, t5):
-    page = opened(t5.html())
+    page = opened(t5.html(), viewport={"width": 900, "height": 900})  # as in a notebook
     for kind, found in t5.maps.items():
         page.click(f'#kinds [value="{kind}"]')
         page.click('#grid [data-layer="1"][data-head="2"]')
@@ -85,12 +85,14 @@ def test_the_steps_show_the_numbers_of_the_arrays(opened, t5):
         np.testing.assert_allclose(column(page, "Bias"), bias, atol=0.006)
         mask = [0] * 4 + [-np.inf] * (len(scores) - 4) if kind == "decoder" else []
         assert column(page, "Mask").tolist() == mask
+        assert page.eval_on_selector("#steps", "steps => steps.scrollWidth == steps.clientWidth")
 
     page.locator("#steps image").last.hover(position={"x": 1, "y": 5})
     output = float(re.fullmatch("Output, element 0: (.*)", page.inner_text("#tip"))[1].replace("−", "-"))
     assert output == pytest.approx(found.weights[1, 2, 3] @ found.values[1, 2, :, 0], abs=0.001)
 
 
+@pytest.mark.slow
 def test_scaled_scores_and_a_window_of_memory(opened, tmp_path):
     from memory_models import small
 
@@ -213,6 +215,7 @@ def test_tokens_are_text_in_the_page_and_in_a_saved_figure(opened):
         assert all(texts.count(token) == 2 for token in shown[:-1])
 
 
+@pytest.mark.slow
 def test_a_models_text_reads_as_it_was_written(opened):
     text = 'a <b> & "c" </script>'
     page = opened(view_attention(text, layers=0).html())
@@ -244,7 +247,7 @@ def test_right_to_left_text_on_a_narrow_screen(opened):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-@pytest.mark.parametrize("weights", [[[1.0]], np.zeros((2, 5, 5))])
+@pytest.mark.parametrize("weights", [pytest.param([[1.0]], marks=pytest.mark.slow), np.zeros((2, 5, 5))])
 def test_one_token_or_no_weight_at_all(opened, weights):
     page = opened(view_weights(weights, WORDS[: np.shape(weights)[-1]]).html())
     press(page, *"lhtafz")
@@ -268,18 +271,21 @@ def test_the_policy_keeps_out_what_is_not_the_pages_own(browser, tmp_path):
     (tmp_path / "page.html").write_text(page.replace("</body>", "<script>document.title = 'ran'</script>"))
     with visit(browser, (tmp_path / "page.html").as_uri()) as seen:
         assert seen.page.title() == "Attention · regard"
+        assert "a attends to a 100%" in seen.page.inner_text("#status")
         assert "Content Security Policy" in seen.errors[0]
 
 
 def test_a_long_text_is_zoomed_and_its_other_keys_are_summed(opened):
-    view = view_attention(" ".join(f"The bridge was closed for {n} days." for n in range(20)), layers=5)
-    found, page = view.maps["encoder"], opened(view.html())
-    page.click('#text [data-query="100"]')
-    weights = found.weights[0, chosen(page)[1], 100]
+    view = view_attention(" ".join(f"The bridge was closed for {n} days." for n in range(11)), layers=5)
+    found, page = view.maps["encoder"], opened(view.html(), viewport={"width": 900, "height": 600})
+    page.click('#text [data-query="40"]')
+    head = chosen(page)[1]
+    weights, scores = found.weights[0, head, 40], found.keys[0, head] @ found.queries[0, head, 40]
     assert column(page, "Weight").sum() + column(page, "Rest").sum() == pytest.approx(1, abs=0.01)
-    assert "Queries 96 to 127" in page.inner_text("#lines-note")
+    assert "Queries 32 to 63" in page.inner_text("#lines-note")
     page.click("#all-keys")
     np.testing.assert_allclose(column(page, "Weight"), weights, atol=0.0006)
+    np.testing.assert_allclose(column(page, "Scaled"), scores / np.sqrt(32), atol=0.006)
     assert "bridge" not in page.text_content("#heat-map")
     page.click("#zoom")
     assert "bridge" in page.text_content("#heat-map")

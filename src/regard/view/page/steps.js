@@ -2,6 +2,8 @@
 
 const MOST_KEYS = 40; // rows, unless every key is asked for
 const STEP_ROW = 20; // pixels
+const WIDE_STRIP = 104; // which a full heading needs
+const NARROWEST_STRIP = 64;
 
 function drawSteps(scene, width) {
   const {
@@ -29,10 +31,10 @@ function drawSteps(scene, width) {
       ? `÷ √${map.width}`
       : `× ${+map.scale.toPrecision(3)}`;
 
-  // A column has either a `vector` or a `number` for each key.
+  // A column has either a `vector` or a `number` for each key, and may have a `narrow` heading.
   const columns = [
     { name: "Key", formula: "k", vector: (key) => rowOf(keys, key) },
-    { name: "Product", formula: "q × k, by element", vector: product },
+    { name: "Product", formula: "q × k, by element", vector: product, narrow: { formula: "q × k" } },
     { name: "Score", formula: "q · k", number: (key) => fixed(score(key), 2) },
     { name: "Scaled", formula: scaleName, number: (key) => fixed(map.scale * score(key), 2) },
     bias && { name: "Bias", formula: "+ position", number: (key) => fixed(rowOf(bias, query)[key], 2) },
@@ -43,7 +45,7 @@ function drawSteps(scene, width) {
     },
     { name: "Weight", formula: "softmax", number: (key) => fixed(weight[key], 3), bar: 64 },
     { name: "Value", formula: "v", vector: (key) => rowOf(values, key) },
-    { name: "Weighted value", formula: "weight × v", vector: weighted },
+    { name: "Weighted value", formula: "weight × v", vector: weighted, narrow: { name: "Weighted" } },
   ].filter(Boolean);
 
   const gap = 16;
@@ -55,7 +57,7 @@ function drawSteps(scene, width) {
     (sum, column) => sum + gap + (column.vector ? 0 : numberWidth + (column.bar ?? 0)),
     left,
   );
-  const stripWidth = Math.max(104, Math.floor((width - taken + gap) / 4));
+  const stripWidth = Math.max(NARROWEST_STRIP, Math.floor((width - taken + gap) / 4));
   let edge = left;
   for (const column of columns) {
     [column.x, column.width] = [edge, column.vector ? stripWidth : numberWidth + (column.bar ?? 0)];
@@ -128,7 +130,8 @@ function drawSteps(scene, width) {
     ];
   }
 
-  function heading({ name, formula, x, vector }) {
+  function heading(column) {
+    const { name, formula, x, vector } = stripWidth < WIDE_STRIP ? { ...column, ...column.narrow } : column;
     const [place, side] = vector ? [x, {}] : [x + numberWidth, TO_THE_LEFT];
     return [
       words(name, place, top - 32, { ...side, "font-weight": 600 }),
