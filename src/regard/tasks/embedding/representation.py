@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 from regard.protocol import Floats
+from regard.spec.embedding import Pooling as Pooling
 from regard.spec.reading import brief
 
 Span = tuple[int, int]  # of characters, as a slice takes them
-Pooling = Literal["mean", "first", "last", "max"]
 
 _NAMED = 5  # words in a warning
 
