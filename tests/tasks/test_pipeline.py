@@ -13,7 +13,7 @@ from regard.search import Hypothesis
 from regard.spec import open_checkpoint
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions
-from regard.tasks.translation.counts import has_count_of_one, with_count_of_one
+from regard.tasks.translation.counts import with_count_of_one
 from regard.tasks.translation.pipeline import Pipeline
 from regard.tasks.translation.repairs import Repairs
 from regard.tasks.translation.wording import Wording
@@ -82,6 +82,7 @@ def test_a_count_in_the_singular_stays_in_the_singular(beams):
     assert clean("%d minutes", beams=beams) == "%d Minuten"
     assert clean("You have {count} new message.", beams=beams) == "Sie haben {count} neue Nachricht."
     assert clean("%d hour ago", beams=beams) == "Vor %d Stunde"  # the model would rather write "einer"
+    assert "%d Minute " in clean("The tenant has %d minute to answer.", beams=beams, glossary=TENANT)
     assert re.search("%d Foto und %d Videos", clean("%s sent %d photo and %d videos.", beams=beams))
 
 
@@ -103,8 +104,10 @@ def test_a_count_in_the_singular_stays_in_the_singular(beams):
 def test_english_shows_whether_a_count_is_one(text, is_one):
     whole = Protector(Alphabet(lambda _: False, str), None, ()).protect((text,))
     passage = Passage.of(whole, 0, len(whole.text))
-    assert has_count_of_one(with_count_of_one(passage, "en")) == is_one
-    assert not has_count_of_one(with_count_of_one(passage, "fr"))
+    assert [slot.hint for slot in with_count_of_one(passage, "en").slots.values()] == [
+        "1" if is_one else None
+    ]
+    assert with_count_of_one(passage, "fr") == passage
 
 
 def test_a_short_sentence_that_comes_back_as_it_was_gets_a_warning_but_a_label_does_not():

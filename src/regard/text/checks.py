@@ -9,7 +9,7 @@ from regard.text.numbers import added_numbers, lost_numbers, numbers_in
 from regard.text.words import Span, split_words
 
 FaultKind = Literal[
-    "empty", "slot", "cut", "loop", "copy", "short", "terse", "long", "term", "number", "spelling"
+    "empty", "slot", "cut", "loop", "copy", "echo", "short", "terse", "long", "term", "number", "spelling"
 ]
 
 _STUTTER = re.compile(r"([^\d\s]{1,8}?)\1{5,}")
@@ -33,6 +33,8 @@ def find_faults(source: str, translation: str, languages: tuple[str | None, str 
         yield Fault("loop", f"the model repeated {copies!r}, so it may have lost its way")
     if _is_copy(source, translation) and _fit(source, languages[0]) > _fit(source, languages[1]):
         yield Fault("copy", "the model left this untranslated")
+    elif _is_echo(source, translation) and _may_need_translating(source, languages):
+        yield Fault("echo", "the model left this untranslated")
     expected = _length(source) * wordiness(languages[1]) / wordiness(languages[0])
     if (found := _length(translation)) < _SHORT * expected - _SLACK:
         yield Fault("short", "the translation is far shorter, so something may be missing")
@@ -114,6 +116,17 @@ def _is_copy(source: str, translation: str) -> bool:
     words = [word for word in _LETTERS.findall(source) if word.islower()]
     kept = set(_LETTERS.findall(translation.lower()))
     return len(words) >= _COPY_WORDS and sum(word in kept for word in words) >= _COPY_SHARE * len(words)
+
+
+def _is_echo(source: str, translation: str) -> bool:
+    """A sentence too short for `_is_copy`, word for word. A label or a command has no stop, and may stay."""
+    words = _LETTERS.findall(source)
+    is_sentence = source.endswith((".", "!", "?")) and len(words) > 1 and any(map(str.islower, words))
+    return is_sentence and _LETTERS.findall(source.lower()) == _LETTERS.findall(translation.lower())
+
+
+def _may_need_translating(source: str, languages: tuple[str | None, str | None]) -> bool:
+    return languages[0] != languages[1] and _fit(source, languages[0]) >= _fit(source, languages[1])
 
 
 def _fit(text: str, language: str | None) -> int:

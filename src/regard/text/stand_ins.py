@@ -23,6 +23,7 @@ _SENTENCE_START = re.compile(r"\W*")
 _STAND_IN = re.compile(rf"(?<![{_LATIN}])[XY]\d+")
 # Shown for counts. They are seldom written as words, and take the plainest plural in most languages.
 _AMOUNTS = ("17", "13", "19", "16", "18")
+ONE = "1"  # the hint of a count in the singular. No disguise hides it, as a stand-in brings back the plural
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,12 @@ class Passage:
         return [key for key, slot in self.slots.items() if slot.in_turn]
 
     def counts(self) -> list[str]:
-        """The slots that stand for a number before a word."""
+        """The slots that stand for a number before a word, and have no hint of which."""
         return [
             key
             for key, slot in self.slots.items()
             if is_count(spelled(slot.content)) and re.search(rf"(?<!\w){key}\s[^\W\d]", self.text)
+            if not slot.hint
         ]
 
     def term_counts(self, language: str | None) -> dict[str, int]:
@@ -200,7 +202,8 @@ class StandIns:
 
     def _name(self, keys: list[str], text: str) -> None:
         slots = self._passage.slots
-        hints = [slots[key].hint or "" if key in slots and not self._disguise else "" for key in keys]
+        hints = [slots[key].hint or "" if key in slots else "" for key in keys]
+        hints = [hint if hint == ONE or not self._disguise else "" for hint in hints]
         taken = " ".join([plain(text), *hints, *(term.target or "" for term in self._passage.terms)])
         prefixes = ("".join(letters) for size in count(1) for letters in product("XYZQ", repeat=size))
         prefix = next(prefix for prefix in prefixes if not re.search(rf"{prefix}\d", taken))

@@ -8,6 +8,7 @@ from itertools import chain, product
 
 from regard.tasks.results import Alternative, Translated, Translation
 from regard.tasks.translation.alignment import Aligner, Alignment
+from regard.tasks.translation.counts import with_count_of_one
 from regard.tasks.translation.repairs import Candidate
 from regard.tasks.translation.requests import about
 from regard.tasks.translation.tags import place
@@ -28,7 +29,7 @@ class Piece:
     placed: Sequence[list[Placed]] = ()  # the marks in each of those
 
 
-def pieces_of(whole: Protected, spans: Sequence[Span]) -> list[Piece]:
+def pieces_of(whole: Protected, spans: Sequence[Span], language: str | None) -> list[Piece]:
     """A mark at a piece's edge stays there, unless its partner is inside."""
     offsets = [offset for offset, _ in whole.marks]
     places = {(mark.kind, mark.number): index for index, (_, mark) in enumerate(whole.marks)}
@@ -41,7 +42,8 @@ def pieces_of(whole: Protected, spans: Sequence[Span]) -> list[Piece]:
         first = min(inside, default=bisect_right(offsets, start))
         inner = range(first, max(inside, default=first - 1) + 1)
         marks = [(offset - start, mark) for offset, mark in whole.marks[inner.start : inner.stop]]
-        pieces.append(Piece(start, end, Passage.of(whole, start, end), inner, marks))
+        passage = with_count_of_one(Passage.of(whole, start, end), language)
+        pieces.append(Piece(start, end, passage, inner, marks))
     return pieces
 
 

@@ -32,7 +32,8 @@ class Guarded:
         for place, content in window:
             with placed(place):
                 whole = protector.protect(content)
-                pieces = pieces_of(whole, [*cut(whole, self._task.source, self._wording.fits)])
+                spans = [*cut(whole, self._task.source, self._wording.fits)]
+                pieces = pieces_of(whole, spans, self._task.source)
                 works = [(piece, repairs.translate(piece.passage)) for piece in pieces]
                 waiting += [(piece, work, next(work)) for piece, work in works]
             wholes.append((whole, pieces))

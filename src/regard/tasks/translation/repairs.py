@@ -12,7 +12,7 @@ from regard.text.checks import Fault, FaultKind, find_faults, is_label, relapses
 from regard.text.punctuation import respaced, without_added_stop
 from regard.text.sentences import has_letters, join_clauses, split_in_two
 from regard.text.spelling import GAP
-from regard.text.stand_ins import Disguise, Passage, StandIns
+from regard.text.stand_ins import KEY, Disguise, Passage, StandIns
 
 _GRAVITY: dict[FaultKind, int] = {
     "empty": 100,
@@ -26,6 +26,7 @@ _GRAVITY: dict[FaultKind, int] = {
     "number": 3,
     "spelling": 2,
     "terse": 1,
+    "echo": 0,  # other tries at so short a sentence are as often nonsense, and would have no warning
 }
 _Habits = Sequence[FaultKind]  # faults of the first try, which later ones are kept from
 _REQUIRED = {"slot", "term", "number"}
@@ -67,7 +68,7 @@ class Repairs:
         # Forcing a number into a translation that lacks its whole clause would only hide the loss.
         if is_cut_first := found[0].has("short", "terse", "long", "cut"):
             found = _best(found, (yield from self._in_clauses(passage, habits)))
-        if found[0].has(*_REQUIRED, "loop", "copy"):
+        if found[0].has(*_REQUIRED, "loop", "copy", "empty"):
             found = _best(found, (yield from self._guided(passage, Disguise.FIRM, habits, "constraints")))
         if found[0].has("term"):
             found = _best(found, (yield from self._guided(passage, Disguise.FULL, habits, "stand-ins")))
@@ -152,13 +153,13 @@ class Repairs:
             faults += (
                 Fault("spelling", "the model could not spell part of the translation, so that is missing"),
             )
-        if text:
+        if any(map(str.isalnum, text)) or KEY.search(text):
             faults += (
                 *passage.faults(text, self._languages[1]),
                 *find_faults(passage.text, text, self._languages),
             )
         else:
-            text, faults = passage.text, (Fault("empty", "the model gave nothing, so the source is kept"),)
+            text, faults = passage.text, (Fault("empty", "the model gave no words, so the source is kept"),)
         return Candidate(text, score, faults, (fallback,) if fallback else ())
 
     def _completed(self, passage: Passage, found: list[Candidate]) -> list[Candidate]:
