@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from regard.cli import flags
-from regard.cli.console import Bars, show, show_json
-from regard.cli.embedding import MODEL_HELP, Warnings, literal
+from regard.cli.console import Bars, Warnings, show, show_json
+from regard.cli.embedding import embedding_model, literal
 
 if TYPE_CHECKING:
     from regard.protocol import Floats
@@ -23,14 +23,7 @@ _FULL_BAR, _BAR_PARTS = 16, " ▏▎▍▌▋▊▉"
 @click.command()
 @click.argument("sentences", metavar="SENTENCE SENTENCE...", nargs=-1, required=True)
 @click.option("--word", metavar="WORD", required=True, help="It must be in each sentence.")
-@click.option(
-    "-m",
-    "--model",
-    "models",
-    metavar="MODEL",
-    multiple=True,
-    help=f"{MODEL_HELP} May be repeated.  [default: all-MiniLM-L6-v2]",
-)
+@embedding_model(multiple=True)
 @flags.running(None)
 @flags.as_json
 @flags.strict

@@ -7,25 +7,25 @@ from typing import Any
 import click
 
 from regard.cli import flags
-from regard.cli.console import Bars, hint
-from regard.cli.embedding import Warnings, embedding_model
+from regard.cli.console import Bars, Warnings, hint
+from regard.cli.embedding import embedding_model
 
 
 @click.command()
-@click.argument("file", default="-")
-@embedding_model
-@click.option("-o", "--output", metavar="OUT", help="A .npy or .jsonl file.  [default: stdout]")
+@flags.file
+@embedding_model()
+@flags.output("A .npy or .jsonl file")
 @click.option("--format", metavar="NAME", help="npy or jsonl.  [default: by suffix, or jsonl]")
 @click.option("--words", is_flag=True, help="A vector for each word, with its span, in JSON Lines.")
 @click.option("--layer", metavar="N", type=int, help="0 goes into the first layer.  [default: -1, the last]")
 @click.option("--pooling", metavar="NAME", help="mean, first, last or max.  [default: the model's]")
 @click.option("--normalize/--no-normalize", default=None, help="Scale to length 1.  [default: the model's]")
 @click.option("--prompt", metavar="NAME", help="One of the model's own prefixes, such as query.")
-@click.option("--prefix", metavar="TEXT", help="What the model expects before each line.")
+@flags.prefix("each line")
 @flags.running("Windows")
 @flags.strict
 def embed(
-    file: str,
+    file: str | None,
     model: str | None,
     output: str | None,
     format: str | None,
@@ -40,8 +40,8 @@ def embed(
 ) -> None:
     """Turn each line into a vector.
 
-    Row n answers line n of FILE; - is standard input. A line that is too long for the model is pooled over
-    windows.
+    Row n answers line n of FILE, or else of standard input. A line that is too long for the model is pooled
+    over windows.
 
     \b
     Examples:
@@ -55,20 +55,17 @@ def embed(
     from regard.tasks.embedding.output import Output
     from regard.tasks.loading import RunOptions
 
-    run_options, target = (
-        RunOptions(**running),
-        Output(None if output == "-" else output, format, words=words),
-    )
+    run_options, target = RunOptions(**running), Output(output, format, words=words)
     options = EmbeddingOptions(
         layer=layer, pooling=pooling, normalize=normalize, prompt=prompt, prefix=prefix
     )
     # Both files are opened first, so that a mistake in a name shows before a long download.
     with (
         closing(Bars()) as bars,
-        file_lines(None if file == "-" else file, bars) as lines,
+        file_lines(file, bars) as lines,
         target.opened(lines) as stream,
     ):
-        if file == "-" and sys.stdin.isatty():
+        if file is None and sys.stdin.isatty():
             hint("Type a text on each line, then Ctrl-D.\n")
         loaded = EmbeddingModel(model, run_options, bars, lines.kept() if needs_corpus(model) else None)
         target.write(stream, loaded, lines, options, warn := Warnings(bars))

@@ -15,9 +15,9 @@ from regard.errors import RegardError
 @click.command()
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
 @flags.source
-@flags.target
-@click.option("--dir", "directory", type=Path, metavar="DIR", help="Also leave a copy in DIR/owner/name.")
-def download(models: tuple[str, ...], source: str | None, target: str | None, directory: Path | None) -> None:
+@flags.targets
+@flags.folder("--dir", "directory", required=False, help="Also leave a copy in DIR/owner/name.")
+def download(models: tuple[str, ...], source: str | None, target: str | None, directory: str | None) -> None:
     """Download or update models, to use them with no network.
 
     \b
@@ -33,7 +33,7 @@ def download(models: tuple[str, ...], source: str | None, target: str | None, di
         names += [spec.default_translation_model(source, language) for language in target.split(",")]
     for name in dict.fromkeys(names):
         with closing(Bars()) as bars:
-            folder = spec.download(name, directory, bars)
+            folder = spec.download(name, None if directory is None else Path(directory), bars)
         show(str(folder))
 
 

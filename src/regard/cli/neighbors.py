@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from regard.cli import flags
-from regard.cli.console import Bars, show, show_json
-from regard.cli.embedding import Warnings, embedding_model, literal
+from regard.cli.console import Bars, Warnings, show, show_json
+from regard.cli.embedding import embedding_model, literal
 
 if TYPE_CHECKING:
     from regard.tasks.results import Neighbor
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("text")
 @click.option("--among", metavar="FILE", help="Search its lines; - is standard input.")
-@embedding_model
-@click.option("-n", "--count", metavar="N", default=10, help="How many to show.  [default: 10]")
-@click.option("--prefix", metavar="TEXT", help="What the model expects before each line.")
+@embedding_model()
+@click.option("-n", "--count", metavar="N", default=10, show_default=True, help="How many to show.")
+@flags.prefix("each line")
 @click.option("--query-prefix", metavar="TEXT", help="What it expects before TEXT.  [default: the prefix]")
 @flags.running("Windows")
 @flags.as_json

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from regard.cli import flags
-from regard.cli.console import Bars, say, show
+from regard.cli.console import Bars, Warnings, show
 from regard.errors import RegardError
 from regard.files import replace_atomically
 
@@ -29,23 +29,18 @@ def _numbers(_: click.Context, __: click.Parameter, given: str | None) -> list[i
 
 @click.command()
 @click.argument("text")
-@click.option("-o", "--output", metavar="PAGE", help="An HTML file.  [default: stdout]")
-@click.option(
-    "-m",
-    "--model",
-    metavar="MODEL",
-    help="A hub name or a folder.  [default: by languages, or all-MiniLM-L6-v2]",
-)
 @flags.source
 @flags.target
+@flags.model("by the languages, or sentence-transformers/all-MiniLM-L6-v2")
+@flags.output("An HTML file")
 @click.option(
     "--target-text", metavar="TEXT", help="What the decoder reads.  [default: the model's own output]"
 )
-@click.option("--prefix", metavar="TEXT", help="What the model expects before the text, such as summarize:")
+@flags.prefix('the text, such as "summarize:"')
 @click.option("--layers", metavar="LIST", callback=_numbers, help="Such as 0-3,7, from 0.  [default: all]")
 @click.option("--heads", metavar="LIST", callback=_numbers, help="Likewise.")
-@click.option("--precision", metavar="NAME", default="float32", help="float32, bfloat16 or int8.")
-@click.option("--threads", metavar="N", type=int, help="[default: the cores allowed]")
+@flags.precision("float32")
+@flags.threads
 @flags.strict
 def view(text: str, output: str | None, strict: bool, **options: Any) -> None:
     """Write a page that shows a model's attention to a text.
@@ -60,8 +55,6 @@ def view(text: str, output: str | None, strict: bool, **options: Any) -> None:
     """
     from regard.view.viewing import view_attention
 
-    if output == "-":
-        output = None
     if output is None and sys.stdout.isatty():
         raise RegardError("the page is for a browser, not a terminal; name a file, as in -o page.html")
     warnings = []
@@ -76,10 +69,9 @@ def view(text: str, output: str | None, strict: bool, **options: Any) -> None:
             stream.write(found.html().encode())
         else:
             show(found.html().rstrip())
-    for warning in (warnings := warnings + found.warnings):
-        say("warning", warning)
-    if strict and warnings:
-        click.get_current_context().exit(1)
+    warn = Warnings()
+    warn(*warnings, *found.warnings)
+    warn.finish(strict)
 
 
 def _read_input() -> str:
