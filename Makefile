@@ -1,10 +1,11 @@
 PYTHON ?= python3
 
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find native -type f)
-SOURCES := $(shell find src -name '*.py')
+SOURCES := $(shell find src -type f ! -name '*.pyc')
 TEST := $(CURDIR)/.venv-test/bin
 
-.PHONY: demo test test-all bench bench-attention bench-generate bench-train bench-language studies clean prerequisites
+.PHONY: demo test test-all bench bench-summarize bench-generate bench-embed bench-growth bench-serve
+.PHONY: bench-attention bench-train bench-language studies clean prerequisites
 
 demo: .venv/installed
 	@cat examples/letter.txt
@@ -30,8 +31,11 @@ bench: .venv/installed
 bench-attention: .venv-test/installed
 	$(TEST)/python benchmarks/attention.py $(ARGS)
 
-bench-generate: .venv/installed
-	.venv/bin/python benchmarks/generate.py $(ARGS)
+bench-summarize bench-generate bench-embed bench-growth: bench-%: .venv/installed
+	.venv/bin/python benchmarks/$*.py $(ARGS)
+
+bench-serve: .venv-test/installed
+	$(TEST)/python benchmarks/serve.py $(ARGS)
 
 bench-train: .venv-test/plotting
 	$(TEST)/python benchmarks/train.py $(ARGS)
@@ -51,9 +55,10 @@ clean:
 	.venv/bin/python -m pip install --quiet .
 	@touch $@
 
+# The tests import a small part of what is installed, so byte-compiling all of it would only cost time.
 .venv-test/installed: $(BUILD_INPUTS) | prerequisites
 	$(PYTHON) -m venv .venv-test
-	CMAKE_ARGS=-DREGARD_WERROR=ON $(TEST)/python -m pip install --quiet --editable '.[test]'
+	CMAKE_ARGS=-DREGARD_WERROR=ON $(TEST)/python -m pip install --quiet --no-compile --editable '.[test]'
 	@touch $@
 
 .venv-test/plotting: .venv-test/installed

@@ -17,7 +17,7 @@ from attending.cases import main_cases, masked_cases
 from attending.long import long_table
 from attending.training import training_table
 from harness.commands import BenchmarkError, positive, progress
-from harness.machine import cpu_name, highest_limits, measure_limits
+from harness.machine import Gauge, cpu_name
 from regard.kernels import choose_variant, default_threads
 
 CALLS = {
@@ -46,14 +46,16 @@ def parse_arguments() -> argparse.Namespace:
 
 def benchmark(parts: list[str], seconds: int, threads: int) -> str:
     torch.set_num_threads(threads)
-    limits, results = measure_limits(threads), {}
+    gauge, results = Gauge(threads, ["float32"]), {}
+    gauge.read()
     for part in (part for part in parts if part in CALLS):
         progress(part)
         cases, options = CALLS[part]
         torch.manual_seed(0)
         results[part] = [compare(case, seconds, **options) for case in cases()]
     # Twice, because a peak taken in a slow spell would flatter our share of it.
-    peak = highest_limits(limits, measure_limits(threads))["float32"].rate
+    gauge.read()
+    peak = gauge.peak("float32")
 
     sections = {part: results_table(each, peak) for part, each in results.items()}
     if "training" in parts:

@@ -1,20 +1,19 @@
 """Compare regard with CTranslate2, transformers and llama.cpp at generating text, and print Markdown.
 
 Run it with a Python that has regard, on Linux or macOS. The peers are installed, and the models converted,
-under build/benchmarks/. The memory's bandwidth needs a C++ compiler ($CXX, or c++).
+under build/benchmarks/. The machine's limits need a C++ compiler ($CXX, or c++).
 
   stream    128 new tokens after a prompt of 16: tokens/s, and its share of the memory's bandwidth
-  prompt    the time to the first token after a prompt of 512
-  batch     16 streams at once, of 64 new tokens each
+  prompt    the time to the first token after a prompt of 512, and its share of the machine's peak
+  batch     16 streams at once, of 64 new tokens each, likewise
   quality   perplexity and greedy text, against transformers in float32
 
 One system runs at a time, in a fresh process and after a warm-up. The systems take turns, and each keeps its
-best run. Short trials first find each peer's best settings for each workload.
+best run. Short trials first find each peer's best settings for each workload, which are then remembered.
+REGARD_ISA=avx2 holds the peak and the peers to AVX2 too, but llama.cpp only in a build for that.
 """
 
 import argparse
-import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,12 +21,10 @@ from generation.contest import run_contest
 from generation.llama_cpp import Build, LlamaCpp, find_programs
 from generation.report import report
 from generation.systems import CTranslate2, Entry, Regard, Setup, Transformers
-from generation.work import STREAM, WINDOW, WORKLOADS, Book
-from harness.commands import BENCHMARKS, BenchmarkError, positive, progress
-from harness.machine import measure_limits
+from generation.work import WINDOW, WORKLOADS, Book
+from harness.commands import BENCHMARKS, BenchmarkError, progress
+from harness.options import Parser
 from harness.peers import Peers
-from regard import RegardError
-from regard.kernels import default_threads
 from regard.spec import open_checkpoint
 
 MODELS = {"gpt2": "openai-community/gpt2", "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
@@ -36,10 +33,8 @@ REGARD = {"regard": "int8", "regard-bfloat16": "bfloat16", "regard-float32": "fl
 PEERS = ("ctranslate2", "transformers", "llama.cpp")
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def parser() -> Parser:
+    parser = Parser(__doc__)
     parser.add_argument(
         "--models",
         nargs="+",
@@ -47,20 +42,10 @@ def parse_arguments() -> argparse.Namespace:
         metavar="MODEL",
         help="gpt2, smollm2, or the hub name or folder of another of their families (default: those two)",
     )
-    for flag, choices, default in (
-        ("--systems", [*REGARD, *PEERS], ["regard", *PEERS]),
-        ("--workloads", [*WORKLOADS, "quality"], [*WORKLOADS, "quality"]),
-    ):
-        meaning = f"any of {', '.join(choices)} (default: {' '.join(default)})"
-        parser.add_argument(flag, nargs="+", choices=choices, default=default, metavar="NAME", help=meaning)
-    for flag, default, meaning in (
-        ("--rounds", 3, "turns for each system"),
-        ("--windows", 8, f"of {WINDOW} tokens, for perplexity"),
-        ("--threads", default_threads(), "for every system, and for the memory's bandwidth"),
-    ):
-        parser.add_argument(
-            flag, type=positive, default=default, metavar="N", help=f"{meaning} (default: {default})"
-        )
+    parser.add_names("--systems", [*REGARD, *PEERS], ["regard", *PEERS])
+    parser.add_names("--workloads", [*WORKLOADS, "quality"], [*WORKLOADS, "quality"])
+    parser.add_count("--rounds", 3, "turns for each system")
+    parser.add_count("--windows", 8, f"of {WINDOW} tokens, for perplexity")
     parser.add_argument(
         "--text",
         type=Path,
@@ -76,12 +61,8 @@ def parse_arguments() -> argparse.Namespace:
         metavar="FOLDER",
         help="of llama.cpp's programs; each build is a peer (default: the one on PATH, else conda-forge's)",
     )
-    parser.add_argument(
-        "--this-python",
-        action="store_true",
-        help="use its ctranslate2, transformers, torch and gguf, instead of installing them apart",
-    )
-    return parser.parse_args()
+    parser.add_peer_flags()
+    return parser
 
 
 def entries(setup: Setup, systems: list[str], llama_cpp: list[Path]) -> Iterator[Entry]:
@@ -97,7 +78,6 @@ def entries(setup: Setup, systems: list[str], llama_cpp: list[Path]) -> Iterator
 def benchmark(arguments: argparse.Namespace) -> str:
     if not arguments.text.exists():
         raise BenchmarkError(f"{arguments.text}: no such file; name a long English text with --text")
-    os.environ.pop("OMP_WAIT_POLICY", None)  # a passive one would slow the peers alone
     workloads = [workload for name, workload in WORKLOADS.items() if name in arguments.workloads]
     llama_cpp = find_programs(arguments.llama_cpp) if "llama.cpp" in arguments.systems else []
     peers = Peers.current() if arguments.this_python else Peers()
@@ -107,17 +87,12 @@ def benchmark(arguments: argparse.Namespace) -> str:
         if checkpoint.family not in ("gpt2", "llama"):
             raise BenchmarkError(f"{model} is neither a GPT-2 nor a Llama; name one with --models")
         book = Book(arguments.text, checkpoint, arguments.windows)
-        setups.append(Setup(checkpoint=checkpoint, book=book, threads=arguments.threads, peers=peers))
+        setups.append(
+            Setup(
+                checkpoint=checkpoint, book=book, threads=arguments.threads, peers=peers, tune=arguments.tune
+            )
+        )
 
-    bandwidths = []
-
-    def measure_bandwidth() -> None:
-        """More than once, because a limit taken in a slow spell would flatter every share of it."""
-        if STREAM in workloads:
-            progress("Measuring the memory's bandwidth")
-            bandwidths.append(measure_limits(arguments.threads, arithmetic=False)["memory"].rate)
-
-    measure_bandwidth()
     contests = []
     for setup in setups:
         progress(setup.checkpoint.name)
@@ -125,14 +100,8 @@ def benchmark(arguments: argparse.Namespace) -> str:
         contests.append(
             run_contest(setup, chosen, workloads, arguments.rounds, "quality" in arguments.workloads)
         )
-        measure_bandwidth()
-    return report(contests, arguments.rounds, arguments.text, max(bandwidths, default=None))
+    return report(contests, arguments.rounds, arguments.text)
 
 
 if __name__ == "__main__":
-    try:
-        print(benchmark(parse_arguments()))
-    except (BenchmarkError, RegardError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    parser().run(benchmark)

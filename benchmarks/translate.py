@@ -3,88 +3,76 @@
 Run it with a Python that has regard, on Linux or macOS. The peers are installed under build/benchmarks/;
 remove that folder to get their newest versions. The machine's limits need a C++ compiler ($CXX, or c++).
 
+  batches   all lines in one call: tokens/s, its share of the machine's peak, BLEU and peak memory
+  single    one line to a call: the same, with its share of the memory's bandwidth
+  lean      peak memory at the settings that need least
+  start     from the launch of a process to its first translation, with the model converted or cached
+
 Every measurement is a fresh process. Tokens/s is from text to text, after a warm-up, with the target tokens
-counted from each system's text by one tokenizer. Peak memory is the process's own resident peak. The first
-translation is timed from the launch of the process, with the model converted or cached. The systems take
-turns, and each keeps its best round. CTranslate2's settings are searched for first, on samples of the lines.
+counted from each system's text by one tokenizer. The systems take turns, and each keeps its best round.
+CTranslate2's settings are first searched for on samples of the lines, and then remembered. REGARD_ISA=avx2
+holds the peers and the peak to AVX2 too.
 """
 
 import argparse
-import sys
 from pathlib import Path
 
-from harness.commands import BENCHMARKS, BenchmarkError, positive, progress
-from harness.machine import highest_limits, measure_limits
-from regard import RegardError
-from regard.kernels import default_threads
-from regard.spec import open_checkpoint
-from translation.contest import SYSTEMS, Plan, run_contest
-from translation.corpus import Corpus, read_pairs
-from translation.report import report
+from harness.commands import positive
+from harness.options import Parser
+from harness.peers import Peers
+from translation import report
+from translation.contest import SYSTEMS, Plan, first_translations, leanest, run_contest
+from translation.corpus import NEWSTEST, t5_small
 
-MODEL = "google-t5/t5-small"
-NEWSTEST = BENCHMARKS.parents[1] / "shared" / "data" / "newstest2014"
+WORKLOADS = ("batches", "single", "lean", "start")
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def parser() -> Parser:
+    parser = Parser(__doc__)
     parser.add_argument(
         "--data",
         nargs=2,
         type=Path,
-        default=[NEWSTEST / "newstest2014.en", NEWSTEST / "newstest2014.de"],
+        default=NEWSTEST,
         metavar=("SOURCE", "REFERENCE"),
         help="English lines and their translations (default: those in ../shared/data/newstest2014)",
     )
     parser.add_argument(
         "--to", choices=("de", "fr", "ro"), default="de", help="the reference's language (default: de)"
     )
-    parser.add_argument(
-        "--systems",
-        nargs="+",
-        choices=SYSTEMS,
-        default=["regard", "ctranslate2", "transformers"],
-        metavar="NAME",
-        help=f"any of {', '.join(SYSTEMS)} (default: all but regard's other precisions)",
-    )
+    parser.add_names("--systems", SYSTEMS, ["regard", "ctranslate2", "transformers"])
+    parser.add_names("--workloads", WORKLOADS, WORKLOADS)
     parser.add_argument(
         "--beams", nargs="+", type=positive, default=[1, 4], metavar="N", help="1 is greedy (default: 1 4)"
     )
-    for flag, default, meaning in (
-        ("--lines", 1000, "translate the first N lines"),
-        ("--rounds", 3, "for int8; the others get one"),
-        ("--threads", default_threads(), "for every system, and for the machine's limits"),
-    ):
-        parser.add_argument(
-            flag, type=positive, default=default, metavar="N", help=f"{meaning} (default: {default})"
-        )
-    return parser.parse_args()
+    parser.add_count("--lines", 1000, "translate the first N lines")
+    parser.add_count("--single-lines", 40, "of those, one at a time, from short to long")
+    parser.add_count("--rounds", 3, "for int8; the others get one")
+    parser.add_peer_flags()
+    return parser
 
 
 def benchmark(arguments: argparse.Namespace) -> str:
-    if missing := [path for path in arguments.data if not path.exists()]:
-        raise BenchmarkError(f"{missing[0]}: no such file; name two files with --data SOURCE REFERENCE")
-    sources, references = read_pairs(*arguments.data, arguments.lines)
-    checkpoint = open_checkpoint(MODEL)
-    corpus = Corpus(checkpoint, checkpoint.translation("en", arguments.to), sources, references)
+    corpus, workloads = t5_small(arguments.data, arguments.lines, arguments.to), arguments.workloads
     plan = Plan(
         systems=arguments.systems,
         threads=arguments.threads,
         rounds=arguments.rounds,
+        peers=Peers.current() if arguments.this_python else Peers(),
+        tune=arguments.tune,
     )
-    progress("Measuring the machine's limits")
-    before = measure_limits(plan.threads)
-    contests = [run_contest(corpus, beams, plan) for beams in arguments.beams]
-    # Twice, because a limit taken in a slow spell would flatter our share of it.
-    return report(corpus, plan, contests, highest_limits(before, measure_limits(plan.threads)))
+    blocks, settings = ["## Translation", report.setup(corpus, plan)], []
+    for name, lines in ("batches", corpus), ("single", corpus.sample(arguments.single_lines, run=1)):
+        if name in workloads:
+            contests = [run_contest(lines, beams, plan, single=name == "single") for beams in arguments.beams]
+            blocks += report.speeds(lines, contests)
+            settings += report.tunings(contests)
+    if "lean" in workloads:
+        blocks += report.memory({beams: leanest(corpus, beams, plan) for beams in arguments.beams})
+    if "start" in workloads:
+        blocks += report.starts(first_translations(corpus, plan))
+    return "\n\n".join(filter(None, blocks + settings))
 
 
 if __name__ == "__main__":
-    try:
-        print(benchmark(parse_arguments()))
-    except (BenchmarkError, RegardError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    parser().run(benchmark)

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.commands import BENCHMARKS, BUILD, progress
+from harness.commands import BENCHMARKS, BUILD, BenchmarkError, progress
 from harness.machine import cpu_name
 from harness.markdown import table
 from harness.timing import System, call
 from regard.files import replace_atomically
-from regard.spec import open_checkpoint
+from regard.spec import Checkpoint, open_checkpoint
 from regard.tasks.rouge import rouge
 from regard.text.sentences import split_sentences
 
@@ -38,15 +38,24 @@ def main(arguments: Sequence[str] = ()) -> None:
     options = parser.parse_args(arguments)
 
     checkpoint = open_checkpoint(options.model)
-    task, records = checkpoint.summarization(), [*map(json.loads, DATA.read_text("utf-8").splitlines())]
-    fitting = [
-        r for r in records if len(checkpoint.tokenizer.encode(task.prefix + r["article"])) <= task.window
-    ]
-    print(f"## Summaries by {options.model}\n\n{len(fitting)} of {len(records)} articles fit its window.")
+    fitting = fitting_records(checkpoint, DATA)
+    print(f"## Summaries by {options.model}\n\n{len(fitting)} articles fit its window.")
     if scored := fitting[: options.articles]:
         print(f"\n{_quality(scored, BUILD / 'summaries' / checkpoint.fingerprint, options)}")
     if raced := [record["article"] for record in fitting[: options.race]]:
         print(f"\n{len(raced)} articles, {options.threads} threads, {cpu_name()}:\n\n{_race(raced, options)}")
+
+
+def fitting_records(checkpoint: Checkpoint, path: Path) -> list[dict]:
+    if not path.exists():
+        raise BenchmarkError(f"{path}: no such file of articles and their summaries")
+    task, records = checkpoint.summarization(), map(json.loads, path.read_text("utf-8").splitlines())
+    return [r for r in records if len(checkpoint.tokenizer.encode(task.prefix + r["article"])) <= task.window]
+
+
+def rouge_columns(texts: Sequence[str], records: Sequence[dict]) -> dict[str, str]:
+    means = np.mean([rouge(t, r["summaries"], "en") for t, r in zip(texts, records, strict=True)], axis=0)
+    return {title: f"{mean:.2f}" for title, mean in zip(_TITLES, means, strict=True)}
 
 
 def _system(name: str, options: argparse.Namespace) -> System:
@@ -67,9 +76,8 @@ def _quality(records: list[dict], folder: Path, options: argparse.Namespace) -> 
         outputs[name] = _gathered(_system(name, options), articles, path)
     rows = []
     for name, texts in outputs.items():
-        means = np.mean([rouge(t, r["summaries"], "en") for t, r in zip(texts, records, strict=True)], axis=0)
         same = sum(ours == theirs for ours, theirs in zip(texts, outputs[_THEIRS], strict=True))
-        figures = {title: f"{mean:.2f}" for title, mean in zip(_TITLES, means, strict=True)}
+        figures = rouge_columns(texts, records)
         rows.append({"System": name, **figures, "As transformers": f"{same} of {len(texts)}"})
     return table(rows)
 
@@ -78,7 +86,7 @@ def _gathered(system: System, articles: list[str], path: Path) -> list[str]:
     kept = json.loads(path.read_bytes()) if path.exists() else []
     path.parent.mkdir(parents=True, exist_ok=True)
     while due := articles[len(kept) :][:_KEPT_TOGETHER]:
-        ((summaries, seconds),) = call(system, ("summarize", due))
+        ((summaries, seconds, *_),) = call(system, ("summarize", due))
         kept += summaries
         with replace_atomically(path) as stream:
             stream.write(json.dumps(kept).encode())

@@ -1,18 +1,18 @@
 """Lines a second, from text to normalised vectors."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from embedding.sets import Pairs, spearman
-from embedding.systems import PEERS, REGARD, Entry, held_to_avx2
+from embedding.systems import PEERS, REGARD, Entry
+from harness.arithmetic import cost_of
 from harness.commands import progress
-from harness.machine import Limit, cpu_name, highest_limits, limits_table, measure_limits
+from harness.machine import Gauge, facts
 from harness.markdown import table
+from harness.remembering import Remembered
 from harness.timing import call
-from regard import __version__
-from regard.kernels import choose_variant
 from regard.spec import Checkpoint
 
 _WARM_UP_LINES = 64
@@ -28,11 +28,18 @@ class Result:
     spearman: float = math.nan
 
 
-def speed_report(entries: dict[str, Entry], checkpoint: Checkpoint, pairs: Pairs, threads: int, rounds: int):
+def speed_report(
+    entries: dict[str, Entry], checkpoint: Checkpoint, pairs: Pairs, threads: int, rounds: int, tune: bool
+):
     lines = pairs.texts
     lengths = [len(checkpoint.tokenizer.encode(line)) for line in lines]
-    results = {key: _tuned(entry, _sample(lines, lengths)) for key, entry in entries.items()}
-    before = _limits(threads)
+    results, sample = {}, _sample(lines, lengths)
+    for key, entry in entries.items():
+        kept = Remembered(key, entry.versions, checkpoint.fingerprint, len(sample), threads)
+        found = kept.or_search(partial(_tuned, entry, sample), again=tune) if entry.choices else ({}, [])
+        results[key] = Result(entry.system.name, *found)
+    gauge = Gauge(threads, [REGARD[key] for key in REGARD if key in entries])
+    gauge.read()
     for number in range(1, rounds + 1):
         for key, result in results.items():
             if number > 1 and key in PEERS and result.seconds > 2 * _fastest_peer(results):
@@ -42,26 +49,17 @@ def speed_report(entries: dict[str, Entry], checkpoint: Checkpoint, pairs: Pairs
             result.seconds = min(result.seconds, run.seconds)
             result.spearman = spearman(cosines.output, pairs.gold)
             progress(f"  round {number}, {result.name}: {len(lines) / run.seconds:,.0f} lines/s")
-    # Twice, because a limit taken in a slow spell would flatter our share of it.
-    limits = highest_limits(before, _limits(threads))
+        gauge.read()
 
-    versions = dict.fromkeys(entry.versions for entry in entries.values() if entry.versions)
-    facts = {
-        "Model": checkpoint.name,
-        "Lines": f"{len(lines):,} of the STS benchmark's development set, {sum(lengths):,} tokens",
-        "CPU": f"{cpu_name()}; threads: {threads}",
-        "Versions": "; ".join([f"regard {__version__} ({choose_variant()} kernels)", *versions]),
-        "Rounds": f"{rounds}, of which the best counts; 1 for a peer under half as fast as another",
-    }
-    if held_to_avx2():
-        facts["Held to AVX2"] = "regard, torch and the peak, but not ONNX Runtime, which has no such switch"
-    blocks = ["## Speed", "\n".join(f"- {name}: {fact}" for name, fact in facts.items())]
-    blocks += [table([_row(result, results, len(lines)) for result in results.values()], text_columns=2)]
-    blocks += [
-        "## The machine's limits",
-        limits_table(limits),
-        *_shares(results, checkpoint, lengths, limits),
-    ]
+    setup = facts(
+        threads,
+        list(dict.fromkeys(entry.versions for entry in entries.values() if entry.versions)),
+        Model=checkpoint.name,
+        Lines=f"{len(lines):,} of the STS benchmark's development set, {sum(lengths):,} tokens",
+        Rounds=f"{rounds}, of which the best counts; 1 for a peer under half as fast as another",
+    )
+    rows = [_row(result, results, len(lines)) for result in results.values()]
+    blocks = ["## Speed", setup, table(rows, text_columns=2), *_shares(results, checkpoint, lengths, gauge)]
     if trials := [
         {"Tried": result.name, "Settings": _described(settings), "Lines/s on a sample": f"{rate:,.0f}"}
         for result in results.values()
@@ -69,12 +67,6 @@ def speed_report(entries: dict[str, Entry], checkpoint: Checkpoint, pairs: Pairs
     ]:
         blocks += ["## The peers' settings", table(trials, text_columns=2)]
     return blocks
-
-
-def _limits(threads: int) -> dict[str, Limit]:
-    if held_to_avx2() and "-mno-" not in (compiler := os.environ.get("CXX") or "c++"):
-        os.environ["CXX"] = f"{compiler} -mno-avx512f -mno-avxvnni"
-    return measure_limits(threads)
 
 
 def _sample(lines: Sequence[str], lengths: Sequence[int]) -> list[str]:
@@ -86,11 +78,9 @@ def _sample(lines: Sequence[str], lengths: Sequence[int]) -> list[str]:
     return [line for start in starts for line in ordered[start : start + _SAMPLE_RUN]]
 
 
-def _tuned(entry: Entry, sample: list[str]) -> Result:
+def _tuned(entry: Entry, sample: list[str]) -> tuple[dict, list[tuple[dict, float]]]:
     """Each setting is varied alone, and the best value of each is kept."""
     first = {name: values[0] for name, values in entry.choices.items()}
-    if not first:
-        return Result(entry.system.name, {}, [])
     progress(f"Finding the best settings of {entry.system.name}")
     tried = [
         first,
@@ -104,7 +94,7 @@ def _tuned(entry: Entry, sample: list[str]) -> Result:
     for name in first:
         varied = [trial for trial in trials if trial[0] | {name: first[name]} == first]
         best[name] = max(varied, key=lambda trial: trial[1])[0][name]
-    return Result(entry.system.name, best, trials)
+    return best, trials
 
 
 def _fastest_peer(results: dict[str, Result]) -> float:
@@ -125,20 +115,19 @@ def _row(result: Result, results: dict[str, Result], lines: int) -> dict[str, st
 
 
 def _shares(
-    results: dict[str, Result], checkpoint: Checkpoint, lengths: Sequence[int], limits: dict[str, Limit]
+    results: dict[str, Result], checkpoint: Checkpoint, lengths: Sequence[int], gauge: Gauge
 ) -> list[str]:
-    shapes = checkpoint.config.weight_shapes().items()
-    weights = sum(math.prod(shape) for name, shape in shapes if ".layers." in name and len(shape) == 2)
+    weights = cost_of(checkpoint.config).encoder
     rows = []
     for key in (key for key in REGARD if key in results):
-        least = 2 * weights * sum(lengths) / limits[REGARD[key]].rate
+        least = 2 * weights * sum(lengths) / gauge.peak(REGARD[key])
         allowed, share = f"{len(lengths) / least:,.0f}", f"{least / results[key].seconds:.0%}"
         rows.append({"System": results[key].name, "Allowed lines/s": allowed, "Share": share})
     formula = (
         f"Allowed lines/s = peak × lines / (2 × {weights:,} × tokens), which counts the weights of the "
         "layers' matrices. It leaves out attention itself, norms, GELU, quantising, tokenising and pooling."
     )
-    return [table(rows), formula] if rows else []
+    return ["## The machine's limits", str(gauge), table(rows), formula] if rows else []
 
 
 def _described(settings: dict) -> str:

@@ -1,6 +1,5 @@
 """How to start each of the systems that embed, and which of its settings to try."""
 
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +7,8 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 from harness.environments import CurrentEnvironment, Environment
+from harness.isa import held_to_avx2
 from harness.timing import System
-from regard.kernels import choose_variant
 from regard.spec import Checkpoint
 
 ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -19,11 +18,6 @@ PEERS = ("sentence-transformers", *ONNX_FILES)
 
 _ONNX = Environment("onnxruntime", ("onnxruntime", "tokenizers"))
 _TORCH = Environment("sentence-transformers", ("torch==2.13.0", "sentence-transformers"))
-_TORCH_ON_AVX2 = {
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-}
 
 
 @dataclass(frozen=True)
@@ -31,11 +25,6 @@ class Entry:
     system: System
     choices: dict[str, tuple]  # for each setting, its values, the likeliest first
     versions: str = ""
-
-
-def held_to_avx2() -> bool:
-    """Then torch and the machine's peak are held to it too. ONNX Runtime has no such switch."""
-    return bool(os.environ.get("REGARD_ISA")) and choose_variant() == "avx2"
 
 
 def entry(key: str, checkpoint: Checkpoint, threads: int, this_python: bool) -> Entry:
@@ -55,12 +44,9 @@ def entry(key: str, checkpoint: Checkpoint, threads: int, this_python: bool) -> 
         system = System(name=name, python=python, worker="embed_onnx", options=options)
         choices = {"side_by_side": (True, False), "batch_tokens": (256, 128, 512, 1024)}
         return Entry(system, choices, environment.versions("onnxruntime", "tokenizers"))
-    variables = _TORCH_ON_AVX2 if held_to_avx2() else {}
-    system = System(
-        name=key, python=python, worker="embed_sentence_transformers", options=options, variables=variables
-    )
+    system = System(name=key, python=python, worker="embed_sentence_transformers", options=options)
     # Without instructions for it, bfloat16 is many times slower.
-    precisions = ("bfloat16", "float32") if _has_bfloat16() and not variables else ("float32",)
+    precisions = ("bfloat16", "float32") if _has_bfloat16() and not held_to_avx2() else ("float32",)
     choices = {"precision": precisions, "batch_size": (32, 16, 96)}
     return Entry(system, choices, environment.versions("sentence-transformers", "torch"))
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from generation.systems import Entry, Quality, Regard, Setup, Transformers
-from generation.work import PROMPT, Workload
+from generation.work import PROMPT, STREAM, Workload
 from harness.commands import progress
+from harness.machine import Gauge
+from harness.remembering import Remembered
 
 OUT_OF_REACH = 2  # a peer that takes so many times as long as another gets no further round
 
@@ -19,13 +21,18 @@ class Contest:
     trials: Times
     times: Times
     qualities: dict[Entry, Quality]  # the reference first, if there are any
+    gauge: Gauge
 
 
 def run_contest(
     setup: Setup, entries: Sequence[Entry], workloads: Sequence[Workload], rounds: int, quality: bool
 ) -> Contest:
     trials: Times = {workload: {} for workload in workloads}
-    chosen = {entry: _tune(entry, trials) for entry in entries}
+    chosen = {entry: _best_settings(entry, trials) for entry in entries}
+    precisions = [entry.precision for entry in entries if isinstance(entry, Regard)]
+    limits = [name for each in workloads for name in (["memory"] if each == STREAM else precisions)]
+    gauge = Gauge(setup.threads, limits)
+    gauge.read()
     times: Times = {workload: {} for workload in workloads}
     for number in range(1, rounds + 1):
         # The systems take turns, so that a slow spell of the machine falls on all.
@@ -33,13 +40,26 @@ def run_contest(
         for entry, workload, seconds in _time([turn for turn in turns if _in_reach(turn[0], times[turn[1]])]):
             progress(f"  round {number}, {workload.name}, {entry.name}: {seconds:.3f} s")
             times[workload][entry] = min(seconds, times[workload].get(entry, seconds))
+        gauge.read()
     # Scoring is reading long prompts, so it takes the settings that suit those.
     scorers = [best.get(PROMPT, entry) for entry, best in chosen.items()]
-    return Contest(setup, trials, times, _qualities(setup, scorers) if quality else {})
+    return Contest(setup, trials, times, _qualities(setup, scorers) if quality else {}, gauge)
 
 
 def fastest_peer(times: dict[Entry, float]) -> float | None:
     return min((seconds for entry, seconds in times.items() if not isinstance(entry, Regard)), default=None)
+
+
+def _best_settings(first: Entry, trials: Times) -> dict[Workload, Entry]:
+    """As remembered; or else as found by trials, and then remembered."""
+    if not first.changes:
+        return dict.fromkeys(trials, first)
+    setup, versions = first.setup, first.versions
+    kept = {each: Remembered(versions, setup.checkpoint.fingerprint, setup.threads, each) for each in trials}
+    due = {each: trials[each] for each in trials if setup.tune or kept[each].get() is None}
+    for each, entry in _tune(first, due).items():
+        kept[each].put({name: getattr(entry, name) for change in first.changes for name in change.fields})
+    return {each: replace(first, **kept[each].get()) for each in trials}
 
 
 def _tune(first: Entry, trials: Times) -> dict[Workload, Entry]:
@@ -54,8 +74,7 @@ def _tune(first: Entry, trials: Times) -> dict[Workload, Entry]:
             times[entry] = seconds
             best[workload] = min(best[workload], entry, key=times.__getitem__)
 
-    if first.changes:
-        attempt(dict(best))
+    attempt(dict(best))
     for fields, only in first.changes:
         attempt({each: replace(entry, **fields) for each, entry in best.items() if only in (None, each)})
     return best

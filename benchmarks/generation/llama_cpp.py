@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import shutil
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 from generation.systems import Change, Entry, Quality
 from generation.work import BATCH, GREEDY_TOKENS, OPENING, PROMPT, WINDOW, Workload
 from harness.commands import BUILD, BenchmarkError, output_of, progress
+from harness.isa import timed_environment
 
 PROGRAMS = ("llama-batched-bench", "llama-completion", "llama-perplexity", "llama-tokenize")
 _VECTORS = ("AVX512", "AVX2", "AVX", "SSE3", "SVE", "NEON")  # as its log names them, the widest first
@@ -53,7 +53,9 @@ class Build:
 
     def run(self, program: str, *arguments: object, with_errors: bool = False) -> str:
         # LLAMA_ARG_* would override what is not on the command line.
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
+        variables = {
+            name: value for name, value in timed_environment().items() if not name.startswith("LLAMA_")
+        }
         command = self.folder / program, "-m", self.model, *map(str, arguments)
         return output_of(*command, variables=variables, with_errors=with_errors)
 
@@ -81,6 +83,10 @@ class LlamaCpp(Entry):
     @property
     def name(self) -> str:
         return f"llama.cpp {self.precision} ({self.build.vectors})"
+
+    @property
+    def versions(self) -> str:
+        return f"llama.cpp {self.build.version} ({self.build.vectors} kernels)"
 
     @property
     def settings(self) -> str:

@@ -1,33 +1,35 @@
 """The results as Markdown."""
 
-import json
 import math
 import os
 import statistics
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from generation.contest import OUT_OF_REACH, Contest, fastest_peer
 from generation.llama_cpp import LlamaCpp
-from generation.systems import CTranslate2, Entry, Quality, Transformers
+from generation.systems import Entry, Quality, Regard
 from generation.work import GREEDY_TOKENS, OPENING, PROMPT, SCORED, STREAM, WINDOW, Workload
-from harness.commands import output_of
-from harness.machine import cpu_name
+from harness.arithmetic import LEFT_OUT, cost_of
+from harness.isa import held_to_avx2
+from harness.machine import facts
 from harness.markdown import table
-from regard.spec import TransformerConfig
 
 
-def report(contests: Sequence[Contest], rounds: int, text: Path, bandwidth: float | None) -> str:
+def report(contests: Sequence[Contest], rounds: int, text: Path) -> str:
     blocks = ["## Generation", _setup(contests[0], rounds)]
     for workload in contests[0].times:
-        blocks += [f"### {_title(workload)}", _speeds(contests, workload, bandwidth)]
-        if workload == STREAM:
-            blocks.append(
-                "Bandwidth is tokens/s times the bytes of the matrices that a step multiplies by, as a share "
-                f"of the {bandwidth / 1e9:.1f} GB/s that this machine reads from memory. It leaves out the "
-                "cache of keys and values, and counts weights that the processor's caches may hold."
-            )
+        blocks += [f"### {_title(workload)}", _speeds(contests, workload)]
+    if contests[0].gauge.names:
+        blocks += [
+            "### The machine's limits, between the rounds",
+            "\n".join(f"- {contest.setup.checkpoint.name}: {contest.gauge}" for contest in contests),
+            "The share of the bandwidth is tokens/s times the bytes of the matrices that a step multiplies "
+            "by. It leaves out the cache of keys and values, and counts weights that the processor's caches "
+            "may hold. The share of the peak counts two operations for each weight of the layers' matrices "
+            "and each token read, and for each of the vocabulary projection and each token written. It "
+            f"leaves out {LEFT_OUT}.",
+        ]
     if contests[0].qualities:
         blocks += ["### Quality", *_quality(contests, text)]
     if trials := _trials(contests):
@@ -37,31 +39,28 @@ def report(contests: Sequence[Contest], rounds: int, text: Path, bandwidth: floa
 
 def _setup(contest: Contest, rounds: int) -> str:
     entries = [*(entry for times in contest.times.values() for entry in times), *contest.qualities]
-    peers, info = contest.setup.peers, json.loads(output_of(sys.executable, "-m", "regard", "info", "--json"))
     builds = list(dict.fromkeys(entry.build for entry in entries if isinstance(entry, LlamaCpp)))
-    versions = [f"regard {info['version']} ({info['kernels']} kernels)"]
-    if any(isinstance(entry, CTranslate2) for entry in entries):
-        versions.append(peers.ctranslate2.versions("ctranslate2"))
-    if any(isinstance(entry, Transformers) for entry in entries):
-        versions.append(peers.transformers.versions("transformers", "torch") + ", without torch.compile")
-    versions += [f"llama.cpp {build.version} ({build.vectors} kernels)" for build in builds]
-    facts = [f"CPU: {cpu_name()}; threads: {contest.setup.threads}", f"Versions: {'; '.join(versions)}"]
+    versions, notes = filter(None, dict.fromkeys(entry.versions for entry in entries)), []
     if contest.times:
-        facts.append(
+        notes.append(
             f"Rounds: {rounds}, of which the best run counts; a peer that takes {OUT_OF_REACH} times as long "
             "as another gets no further round. Times include the prompt. Decoding is greedy, from token ids."
         )
     if contest.times and builds:
-        facts.append(
+        notes.append(
             "llama.cpp is timed by its own llama-batched-bench. Like llama-bench, that leaves out choosing "
             "tokens and turning them into text, which favours it."
         )
     if builds and all(build.vectors in ("SSE3", "scalar") for build in builds):
-        facts.append(
+        notes.append(
             "**This llama.cpp was compiled without AVX2**, so a build for this processor may be much faster. "
             "Name one with --llama-cpp."
         )
-    return "\n".join(f"- {fact}" for fact in facts)
+    if held_to_avx2() and any(build.vectors == "AVX512" for build in builds):
+        notes.append(
+            "**llama.cpp is not held to AVX2** in a build for AVX-512. Name another with --llama-cpp."
+        )
+    return "\n".join([facts(contest.setup.threads, list(versions)), *(f"- {note}" for note in notes)])
 
 
 def _title(workload: Workload) -> str:
@@ -71,7 +70,7 @@ def _title(workload: Workload) -> str:
     return f"{streams}: {workload.new_tokens} new tokens after {workload.prompt_tokens}"
 
 
-def _speeds(contests: Sequence[Contest], workload: Workload, bandwidth: float | None) -> str:
+def _speeds(contests: Sequence[Contest], workload: Workload) -> str:
     tokens = workload.streams * (workload.prompt_tokens if workload == PROMPT else workload.new_tokens)
 
     def row(contest: Contest, entry: Entry, seconds: float) -> dict[str, str]:
@@ -81,18 +80,20 @@ def _speeds(contests: Sequence[Contest], workload: Workload, bandwidth: float | 
         row["Tokens/s"] = f"{tokens / seconds:,.0f}"
         if peer := fastest_peer(contest.times[workload]):
             row["× fastest peer"] = f"{peer / seconds:.2f}"
+        cost, gauge = cost_of(contest.setup.checkpoint.config), contest.gauge
         if workload == STREAM:
-            step = _weights_of_a_step(contest.setup.checkpoint.config) * entry.weight_bytes
+            step = cost.step * entry.weight_bytes
             row["Read a step"] = f"{step / 1e6:,.0f} MB"
-            row["Bandwidth"] = f"{step * tokens / seconds / bandwidth:.0%}"
+            row["Of the bandwidth"] = f"{step * tokens / seconds / gauge.peak('memory'):.0%}"
+        elif isinstance(entry, Regard):
+            read = workload.prompt_tokens + workload.new_tokens - 1
+            products = workload.streams * (cost.decoder * read + cost.vocabulary * workload.new_tokens)
+            row["Of the peak"] = f"{2 * products / seconds / gauge.peak(entry.precision):.0%}"
+        else:
+            row["Of the peak"] = ""
         return row
 
     return table([row(c, *result) for c in contests for result in c.times[workload].items()], text_columns=3)
-
-
-def _weights_of_a_step(config: TransformerConfig) -> int:
-    shapes = [shape for name, shape in config.weight_shapes().items() if ".layers." in name]
-    return sum(math.prod(shape) for shape in shapes if len(shape) == 2) + config.vocab_size * config.width
 
 
 def _quality(contests: Sequence[Contest], text: Path) -> list[str]:

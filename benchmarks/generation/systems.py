@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 from generation.work import BATCH, GREEDY_TOKENS, OPENING, SCORED, Book, Workload
 from harness.commands import BenchmarkError
-from harness.peers import Peers, ctranslate2_variables
+from harness.isa import has_avx512, held_to_avx2
+from harness.peers import WEIGHT_BYTES, Peers, ctranslate2_variables
 from harness.timing import System, call
 from regard.spec import Checkpoint
-
-_WEIGHT_BYTES = {"int8": 1, "Q8_0": 34 / 32, "bfloat16": 2, "float32": 4}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,6 +24,7 @@ class Setup:
     book: Book
     threads: int
     peers: Peers
+    tune: bool  # even if the peers' settings are remembered
 
 
 class Quality(NamedTuple):
@@ -55,12 +55,16 @@ class Entry(ABC):
         return ""
 
     @property
+    def versions(self) -> str:
+        return ""
+
+    @property
     def changes(self) -> list[Change]:
         return []
 
     @property
     def weight_bytes(self) -> float:
-        return _WEIGHT_BYTES[self.precision]
+        return WEIGHT_BYTES[self.precision]
 
     @abstractmethod
     def seconds(self, workloads: Sequence[Workload]) -> list[float]:
@@ -123,7 +127,11 @@ class Transformers(PythonEntry):
 
     @property
     def changes(self) -> list[Change]:
-        return [Change({"precision": "bfloat16"})]
+        return [] if held_to_avx2() else [Change({"precision": "bfloat16"})]
+
+    @property
+    def versions(self) -> str:
+        return self.setup.peers.transformers.versions("transformers", "torch") + ", without torch.compile"
 
     def _system(self) -> System:
         model, threads = str(self.setup.checkpoint.folder), self.setup.threads
@@ -140,6 +148,7 @@ class CTranslate2(PythonEntry):
     precision: str = "int8"
     mkl: bool = False
     packed: bool = False
+    avx512: bool = False
     replicas: int = 1  # which share the threads and the streams
 
     @property
@@ -148,15 +157,23 @@ class CTranslate2(PythonEntry):
 
     @property
     def settings(self) -> str:
-        variables = ctranslate2_variables(mkl=self.mkl, packed=self.packed)
-        return ", ".join(f"{name}={value}" for name, value in (variables | self._threads).items())
+        return ", ".join(f"{name}={value}" for name, value in (self._variables | self._threads).items())
 
     @property
     def changes(self) -> list[Change]:
         # The second changes nothing unless MKL has won. On an AMD processor it can be ten times as slow.
         backends = [Change({"mkl": True, "packed": True}), Change({"packed": False})]
+        backends += [Change({"avx512": True})] if has_avx512() else []
         replicas = Change({"replicas": self.setup.threads}, only=BATCH)
         return [*backends, replicas] if platform.machine() == "x86_64" else [replicas]
+
+    @property
+    def versions(self) -> str:
+        return self.setup.peers.ctranslate2.versions("ctranslate2")
+
+    @property
+    def _variables(self) -> dict[str, str]:
+        return ctranslate2_variables(mkl=self.mkl, packed=self.packed, avx512=self.avx512)
 
     @property
     def _threads(self) -> dict[str, int]:
@@ -169,5 +186,5 @@ class CTranslate2(PythonEntry):
             python=peers.ctranslate2.program("python"),
             worker="generate_ctranslate2",
             options={"model": str(peers.ctranslate2_model(self.setup.checkpoint)), **self._threads},
-            variables=ctranslate2_variables(mkl=self.mkl, packed=self.packed),
+            variables=self._variables,
         )

@@ -1,4 +1,4 @@
-// Measures peak arithmetic rates and memory bandwidth. `limits THREADS [memory]` prints JSON for each.
+// Measures peak arithmetic rates and memory bandwidth. `limits THREADS NAME...` prints JSON for each.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -40,7 +40,7 @@ void accumulate(long steps, Sums... sums) {
 // Each chain is an independent sum in a register, so that no instruction waits for the one before.
 template <class Product, int... Chains>
 void report_products(const char* name, int threads, std::integer_sequence<int, Chains...>) {
-  constexpr long steps = 10'000'000;
+  constexpr long steps = 4'000'000;
   const double operations = 2.0 * Product::products * sizeof...(Chains) * steps;
   report(name, Product::method, threads, operations,
          [](int) { accumulate<Product>(steps, (void(Chains), typename Product::Sum{})...); });
@@ -69,17 +69,17 @@ void report_memory(int threads) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const bool only_memory = argc == 3 && std::strcmp(argv[2], "memory") == 0;
-  const int threads = argc == 2 || only_memory ? std::atoi(argv[1]) : 0;
+  const int threads = argc > 2 ? std::atoi(argv[1]) : 0;
   if (threads < 1) {
-    std::fputs("usage: limits THREADS [memory]\n", stderr);
+    std::fputs("usage: limits THREADS {float32|bfloat16|int8|memory}...\n", stderr);
     return 2;
   }
-  if (!only_memory) {
-    constexpr auto chains = std::make_integer_sequence<int, registers * 3 / 4>();
-    report_products<Float32>("float32", threads, chains);
-    report_products<Bfloat16>("bfloat16", threads, chains);
-    report_products<Int8>("int8", threads, chains);
+  constexpr auto chains = std::make_integer_sequence<int, registers * 3 / 4>();
+  for (int index = 2; index < argc; ++index) {
+    const auto is = [&](const char* name) { return std::strcmp(argv[index], name) == 0; };
+    if (is("float32")) report_products<Float32>("float32", threads, chains);
+    if (is("bfloat16")) report_products<Bfloat16>("bfloat16", threads, chains);
+    if (is("int8")) report_products<Int8>("int8", threads, chains);
+    if (is("memory")) report_memory(threads);
   }
-  report_memory(threads);
 }

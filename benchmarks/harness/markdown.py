@@ -12,3 +12,7 @@ def table(rows: Sequence[Mapping[str, str]], text_columns: int = 1) -> str:
         align, rule = (str.ljust, "-" * width) if index < text_columns else (str.rjust, ":".rjust(width, "-"))
         columns.append([align(cell, width) for cell in (heading, rule, *cells)])
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))
+
+
+def megabytes(count: int) -> str:
+    return f"{count / 1e6:,.0f} MB"

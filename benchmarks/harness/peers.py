@@ -9,9 +9,11 @@ from harness.environments import CurrentEnvironment, Environment
 from regard.spec import Checkpoint
 
 # Without torch, which some versions of CTranslate2 import wherever they find it.
-CTRANSLATE2 = Environment("ctranslate2", ("ctranslate2", "sentencepiece"))
+CTRANSLATE2 = Environment("ctranslate2", ("ctranslate2", "sentencepiece", "tokenizers"))
 # The converters need torch and transformers, so they run here. torch is pinned as in our tests.
 TRANSFORMERS = Environment("transformers", ("torch==2.13.0", "transformers", "ctranslate2", "gguf"))
+
+WEIGHT_BYTES = {"int8": 1, "Q8_0": 34 / 32, "bfloat16": 2, "float32": 4}
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,10 @@ class Peers:
         return _converted(f"{checkpoint.fingerprint}.gguf", convert)
 
 
-def ctranslate2_variables(*, mkl: bool, packed: bool) -> dict[str, str]:
-    """Only MKL packs."""
-    return {"CT2_USE_MKL": str(int(mkl)), **({"CT2_PACKED_GEMM": str(int(packed))} if mkl else {})}
+def ctranslate2_variables(*, mkl: bool, packed: bool, avx512: bool) -> dict[str, str]:
+    """Only MKL packs. CTranslate2's own kernels, unlike the libraries', take AVX-512 only when told to."""
+    variables = {"CT2_USE_MKL": str(int(mkl)), **({"CT2_PACKED_GEMM": str(int(packed))} if mkl else {})}
+    return variables | {"CT2_FORCE_CPU_ISA": "AVX512"} if avx512 else variables
 
 
 def _converted(name: str, convert: Callable[[Path], None]) -> Path:

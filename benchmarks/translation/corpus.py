@@ -1,15 +1,20 @@
 """The lines to translate, and how translations of them are counted and scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from harness.commands import BenchmarkError
+from harness.commands import BENCHMARKS, BenchmarkError
+from harness.timing import Work
 from regard.files import open_input
-from regard.spec import Checkpoint, TranslationTask
+from regard.spec import Checkpoint, TranslationTask, open_checkpoint
 from regard.tasks.scoring import Score, score
 from regard.text.decoding import read_lines
+
+NEWSTEST = [BENCHMARKS.parents[1] / f"shared/data/newstest2014/newstest2014.{end}" for end in ("en", "de")]
+
+_WARM_UP_LINES = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,12 @@ class Corpus:
     def bleu(self, translations: Sequence[str]) -> Score:
         return score(translations, [self.references], ["bleu"], self.task.target)[0]
 
+    def together(self) -> Work:
+        return Work("translate", self.sources[:_WARM_UP_LINES], [self.sources])
+
+    def one_by_one(self) -> Work:
+        return Work("translate", self.sources[:1], [[line] for line in self.sources])
+
     def sample(self, count: int, run: int) -> Self:
         """About `count` lines, in runs of `run` neighbours by length, spread from short to long.
 
@@ -37,17 +48,33 @@ class Corpus:
         """
         if count >= len(self.sources):
             return self
-        lengths = self.source_lengths()
-        order = sorted(range(len(lengths)), key=lengths.__getitem__)
-        run = min(run, count)
-        stride = len(order) // (count // run)
-        starts = [part * stride + (stride - run) // 2 for part in range(count // run)]
-        chosen = sorted(index for start in starts for index in order[start : start + run])
+        order, run = self._by_length(), min(run, count)
+        parts = count // run
+        starts = [((2 * part + 1) * len(order) // parts - run) // 2 for part in range(parts)]
+        return self.chosen(index for start in starts for index in order[start : start + run])
+
+    def spread(self, count: int) -> Self:
+        """About `count` lines of all lengths, with the longest."""
+        return self.chosen(self._by_length()[:: -max(1, len(self.sources) // count)])
+
+    def chosen(self, indices: Iterable[int]) -> Self:
+        order = sorted(indices)
         return replace(
             self,
-            sources=[self.sources[index] for index in chosen],
-            references=[self.references[index] for index in chosen],
+            sources=[self.sources[index] for index in order],
+            references=[self.references[index] for index in order],
         )
+
+    def _by_length(self) -> list[int]:
+        lengths = self.source_lengths()
+        return sorted(range(len(lengths)), key=lengths.__getitem__)
+
+
+def t5_small(data: Sequence[Path], lines: int, target: str = "de") -> Corpus:
+    if missing := [path for path in data if not path.exists()]:
+        raise BenchmarkError(f"{missing[0]}: no such file; name another with --data")
+    pairs, checkpoint = read_pairs(*data, lines), open_checkpoint("google-t5/t5-small")
+    return Corpus(checkpoint, checkpoint.translation("en", target), *pairs)
 
 
 def read_pairs(source: Path, reference: Path, count: int) -> tuple[list[str], list[str]]:

@@ -6,31 +6,16 @@ import sys
 import time
 from collections.abc import Callable
 
-_WARM_UP_INPUTS = 16
-
-
-def run_job(load: Callable[..., Callable[[list], list]]) -> None:
-    """`load` takes the job's options and returns the function to time, from inputs to outputs."""
-    job = json.load(sys.stdin)
-    run, inputs = load(**job["options"]), job["inputs"]
-    run(inputs[:1])
-    first_output_at = time.monotonic()
-    run(inputs[:_WARM_UP_INPUTS])
-    started = time.perf_counter()
-    outputs = run(inputs)
-    seconds = time.perf_counter() - started
-    figures = {"first_output_at": first_output_at, "seconds": seconds, "peak_bytes": peak_bytes()}
-    print(json.dumps({**figures, "outputs": outputs}))
-
 
 def run_calls(load: Callable[..., object]) -> None:
     """`load` takes the job's options and returns an object, whose methods the job calls and times."""
     job = json.load(sys.stdin)
     system, answers = load(**job["options"]), []
     for method, *arguments in job["calls"]:
-        started = time.perf_counter()
+        started = time.monotonic()
         output = getattr(system, method)(*arguments)
-        answers.append((output, time.perf_counter() - started))
+        ended = time.monotonic()
+        answers.append((output, ended - started, peak_bytes(), ended))
     print(json.dumps(answers))
 
 

@@ -1,56 +1,83 @@
-"""Translation with CTranslate2 in int8. SentencePiece is lighter and faster for T5 than `tokenizers`."""
+"""Translations and summaries with CTranslate2 in int8."""
 
-import ctranslate2
-from sentencepiece import SentencePieceProcessor
+import sys
 
 from workers.batching import max_new_tokens, sorted_batches
-from workers.job import run_job
+from workers.job import run_calls
 
 
-def load(
-    model: str,
-    pieces: str,
-    prefix: str,
-    beams: int,
-    inter_threads: int,
-    intra_threads: int,
-    batch_size: int,
-    batch_unit: str,
-):
-    tokenizer = SentencePieceProcessor(pieces)
-    translator = ctranslate2.Translator(
-        model,
-        compute_type="int8",
-        inter_threads=inter_threads,
-        intra_threads=intra_threads,
-        max_queued_batches=-1,
-    )
+class SentencePiece:
+    def __init__(self, path: str) -> None:
+        from sentencepiece import SentencePieceProcessor
 
-    def submit(sources: list[list[str]]) -> list[ctranslate2.AsyncTranslationResult]:
-        return translator.translate_batch(
-            sources,
-            asynchronous=True,
-            beam_size=beams,
-            patience=1,  # early stopping
-            length_penalty=1,
-            max_input_length=0,
-            max_decoding_length=max_new_tokens(sources),
+        self._pieces = SentencePieceProcessor(path)
+
+    def encode(self, text: str) -> list[str]:
+        return [*self._pieces.encode(text, out_type=str), "</s>"]
+
+    def decode(self, tokens: list[str]) -> str:
+        # Like the other systems, drop the special tokens, which SentencePiece would spell out.
+        pieces = self._pieces
+        return pieces.decode_pieces(
+            [token for token in tokens if pieces.piece_to_id(token) != pieces.unk_id()]
         )
 
-    def translate(lines: list[str]) -> list[str]:
-        sources = [[*tokenizer.encode(prefix + line, out_type=str), "</s>"] for line in lines]
-        pending = {}
-        for batch in sorted_batches(sources, batch_size, batch_unit):
-            pending.update(zip(batch, submit([sources[index] for index in batch]), strict=True))
-        return [decode(pending[index].result().hypotheses[0]) for index in range(len(lines))]
 
-    def decode(tokens: list[str]) -> str:
-        # Like the other systems, drop the special tokens, which SentencePiece would spell out.
-        known = [token for token in tokens if tokenizer.piece_to_id(token) != tokenizer.unk_id()]
-        return tokenizer.decode_pieces(known)
+class Tokenizers:
+    def __init__(self, path: str) -> None:
+        from tokenizers import Tokenizer
 
-    return translate
+        self._tokenizer = Tokenizer.from_file(path)
+
+    def encode(self, text: str) -> list[str]:
+        return self._tokenizer.encode(text).tokens
+
+    def decode(self, tokens: list[str]) -> str:
+        return self._tokenizer.decode([self._tokenizer.token_to_id(token) for token in tokens])
+
+
+class Worker:
+    def __init__(
+        self,
+        model: str,
+        tokenizer: str,
+        prefix: str,
+        search: dict,
+        batch_size: int,
+        batch_unit: str,
+        first_token: str | None = None,
+        **threads: int,
+    ) -> None:
+        # Some versions import these wherever they find them, at a cost in time and memory.
+        sys.modules.update(torch=None, transformers=None)
+        import ctranslate2
+
+        self._tokenizer = (Tokenizers if tokenizer.endswith(".json") else SentencePiece)(tokenizer)
+        self._translator = ctranslate2.Translator(
+            model, compute_type="int8", max_queued_batches=-1, **threads
+        )
+        self._prefix, self._search, self._first_token = prefix, search, first_token
+        self._batching = batch_size, batch_unit
+
+    def translate(self, lines: list[str]) -> list[str]:
+        sources, pending = [self._tokenizer.encode(self._prefix + line) for line in lines], {}
+        for batch in sorted_batches(sources, *self._batching):
+            pending.update(zip(batch, self._submit([sources[index] for index in batch]), strict=True))
+        return [self._tokenizer.decode(pending[index].result().hypotheses[0]) for index in range(len(lines))]
+
+    def summarize(self, texts: list[str]) -> list[str]:
+        return [" ".join(text.split()) for text in self.translate(texts)]
+
+    def _submit(self, sources: list[list[str]]) -> list:
+        return self._translator.translate_batch(
+            sources,
+            target_prefix=[[self._first_token]] * len(sources) if self._first_token else None,
+            asynchronous=True,
+            patience=1,  # early stopping
+            max_input_length=0,
+            **{"max_decoding_length": max_new_tokens(sources), **self._search},
+        )
 
 
 if __name__ == "__main__":
-    run_job(load)
+    run_calls(Worker)

@@ -1,17 +1,16 @@
-"""Translation with regard, at its default batch size."""
+"""Translation with regard."""
 
 import regard
-from workers.job import run_job
+from workers.job import run_calls
 
 
-def load(model: str, source: str, target: str, precision: str, threads: int, beams: int):
-    translator = regard.Translator(model, source=source, target=target, precision=precision, threads=threads)
+class Worker:
+    def __init__(self, model: str, beams: int, **options) -> None:
+        self._translator, self._beams = regard.Translator(model, **options), beams
 
-    def translate(lines: list[str]) -> list[str]:
-        return [result.text for result in translator.translate(lines, beams=beams, raw=True)]
-
-    return translate
+    def translate(self, lines: list[str]) -> list[str]:
+        return [result.text for result in self._translator.translate(lines, beams=self._beams, raw=True)]
 
 
 if __name__ == "__main__":
-    run_job(load)
+    run_calls(Worker)
