@@ -136,7 +136,7 @@ def _same_content(first: Path, second: Path) -> bool:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)  # Windows syncs only writers
     try:
         os.fsync(descriptor)
     finally:
@@ -193,9 +193,9 @@ def _open_unless_replaceable(path: StrPath, existing: os.stat_result | None) -> 
 
 def _copy_permissions(existing: os.stat_result, descriptor: int) -> None:
     # Only root may give a file away, and some file systems have neither owners nor modes.
-    with suppress(OSError):
+    with suppress(OSError, AttributeError):  # the calls are missing on Windows
         os.fchown(descriptor, existing.st_uid, existing.st_gid)
-    with suppress(OSError):
+    with suppress(OSError, AttributeError):
         os.fchmod(descriptor, stat.S_IMODE(existing.st_mode))
 
 
