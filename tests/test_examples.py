@@ -1,0 +1,122 @@
+"""The jobs in examples/, run as a user runs them."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import polib
+import pytest
+import srt
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+needs_shell = pytest.mark.skipif(not shutil.which("sh"), reason="the script needs a POSIX shell")
+
+
+@pytest.fixture
+def out(tmp_path, monkeypatch):
+    """A folder that a script must make, and outside which it may write nothing."""
+    monkeypatch.chdir(tmp_path)
+    before = set(EXAMPLES.rglob("*"))
+    yield tmp_path / "my results"
+    assert [path.name for path in tmp_path.iterdir()] == ["my results"]
+    assert set(EXAMPLES.rglob("*")) == before
+
+
+def run_shell(name, out):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = ["sh", EXAMPLES / name / "run.sh", out.name]
+    done = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    assert "warning" not in done.stderr
+
+
+def run_python(name, out, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["run.py", out.name])
+    return runpy.run_path(str(EXAMPLES / name / "run.py"), run_name="__main__")
+
+
+def lines_of(path):
+    return path.read_text("utf-8").splitlines()
+
+
+@needs_shell
+def test_a_talk_gets_german_subtitles_at_the_same_times(out):
+    run_shell("subtitles", out)
+    paths = EXAMPLES / "subtitles" / "talk.srt", out / "talk.de.srt"
+    english, german = (list(srt.parse(path.read_text("utf-8"))) for path in paths)
+    for theirs, ours in zip(english, german, strict=True):
+        assert (ours.index, ours.start, ours.end) == (theirs.index, theirs.start, theirs.end)
+        assert ours.content not in ("", theirs.content)
+        assert ours.content.count("\n") <= theirs.content.count("\n")
+        kept = r"\d+|</?i>|[][]|\.\.\.|^- |example\.org/river"
+        assert re.findall(kept, ours.content, re.MULTILINE) == re.findall(kept, theirs.content, re.MULTILINE)
+    assert german[4].content.startswith("dass niemand")  # the second half of a sentence
+    assert "<i>alle</i>" in german[9].content
+    assert {json.loads(row)["origin"] for row in lines_of(out / "talk.report.jsonl")} == {"model"}
+
+
+@needs_shell
+def test_a_catalogue_is_completed_with_the_glossarys_terms(out):
+    run_shell("localize", out)
+    path = out / "locales" / "de" / "LC_MESSAGES" / "tickets.po"
+    entries = {entry.msgid: entry for entry in polib.pofile(path)}
+    assert list(entries) == [entry.msgid for entry in polib.pofile(EXAMPLES / "localize" / "tickets.pot")]
+    reviewed = {source: entry.msgstr for source, entry in entries.items() if not entry.fuzzy}
+    assert reviewed == {"Cancel": "Abbrechen", "on": "an", "off": "aus"}
+    assert entries["%d seat"].msgstr_plural == {0: "%d Sitzplatz", 1: "%d Sitzplätze"}
+    one, many = entries["We will keep your tickets for %d minute."].msgstr_plural.values()
+    assert re.search(r"%d Minute\b", one)
+    assert "%d Minuten" in many
+
+    terms = [(*line.split("\t"), line)[:2] for line in lines_of(EXAMPLES / "localize" / "terms.tsv")[1:]]
+    kept = re.compile(r"%(?:\(\w+\))?[sd]|\{\w+\}|</?b>|&|\n")
+    for source, entry in entries.items():
+        german = entry.msgstr or entry.msgstr_plural[0]
+        assert sorted(kept.findall(german)) == sorted(kept.findall(source))
+        assert [
+            term for english, term in terms if re.search(rf"\b{english}\b", source) and term not in german
+        ] == []
+    if shutil.which("msgfmt"):
+        subprocess.run(["msgfmt", "--check", "--use-fuzzy", "-o", out / "tickets.mo", path], check=True)
+
+
+@needs_shell
+@pytest.mark.slow
+def test_a_fine_tuned_model_serves_the_workshops_words(out):
+    run_shell("fine-tune", out)
+    folder = EXAMPLES / "fine-tune"
+    seen = {line.split("\t")[0] for name in ("train.tsv", "valid.tsv") for line in lines_of(folder / name)}
+    assert not seen & set(lines_of(folder / "new.txt"))
+
+    before, after = lines_of(out / "before.txt"), lines_of(out / "after.txt")
+    terms = ["Schlauch", "Nabe", "Vorbau", "Bremsbeläge", "Steuersatz"]
+    assert [term in line for term, line in zip(terms, before, strict=False)] == [False] * 5
+    assert [term in line for term, line in zip(terms, after, strict=False)] == [True] * 5
+    assert [line for line in after if re.search(r"\b(?:Sie|Ihre?)\b", line)] == []
+    assert re.fullmatch("Das Museum ist .*onntags? geschlossen.", after[5])  # it has not forgotten the rest
+    assert (out / "server.log").read_text("utf-8").count("POST /translate 200") == len(after)
+
+
+def test_a_plain_torch_model_learns_on_our_attention(out, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from regard.nn import compat
+
+    with torch.random.fork_rng(devices=[]):
+        names = run_python("own-model", out, monkeypatch)
+    assert type(names["model"].layer.self_attn) is compat.MultiheadAttention
+    assert type(names["plain"].layer.self_attn) is torch.nn.MultiheadAttention
+    assert (names["written"] == names["unseen"].flip(1)).all(1).float().mean() > 0.95
+    assert (out / "reverser.pt").is_file()
+
+
+def test_the_head_that_one_sentence_finds_links_the_words_of_another(out, monkeypatch, capsys):
+    run_python("heads", out, monkeypatch)
+    links = dict(re.findall(r"(\w+) -> (\w+)", capsys.readouterr().out))
+    assert links.items() >= {"alte": "old", "Haus": "house", "heute": "today", "kaufen": "buy"}.items()
+    assert "kaufen" in (out / "heads.html").read_text("utf-8")
