@@ -305,6 +305,16 @@ def test_muon_leaves_embeddings_and_the_output_layer_to_adam():
     assert objective.hidden_matrices() == ["mix.weight"]
 
 
+def test_the_manuals_call_trains_a_translator(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("train.en").write_text("".join(f"room {n}\n" for n in range(100)))
+    Path("train.de").write_text("".join(f"Zimmer {n}\n" for n in range(100)))
+    examples = re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
+    (example,) = (example for example in examples if "train_translation(" in example)
+    exec(example.replace("minutes=30", "steps=1"), names := {})
+    assert names["outcome"].best_step == 1
+
+
 def test_the_example_of_the_manual_learns(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
