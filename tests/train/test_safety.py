@@ -246,6 +246,15 @@ def test_fine_tuning_that_does_harm_gets_a_warning(digits, unbroken, tmp_path, r
     assert sum("validated better before training" in e.get("message", "") for e in events) == warnings
 
 
+@pytest.mark.parametrize(("length", "warnings"), [({"train.epochs": 1}, 1), ({"train.steps": 1}, 0)])
+def test_fine_tuning_whose_epochs_are_too_few_steps_gets_a_warning(
+    digits, unbroken, tmp_path, length, warnings
+):
+    events = []
+    translate_digits(digits, tmp_path, length, init=unbroken, progress=events.append)
+    assert sum("too soon to learn much" in e.get("message", "") for e in events) == warnings
+
+
 def test_a_model_too_large_to_build_is_a_memory_error(digits, tmp_path, monkeypatch):
     monkeypatch.setattr("regard.train.translation.recipe.new_model", lambda *_: torch.empty(2**60))
     with pytest.raises(MemoryError):

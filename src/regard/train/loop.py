@@ -24,6 +24,8 @@ from regard.train.settings import LENGTHS, TrainSettings
 from regard.train.signals import held_signals
 from regard.train.state import Header, Position, read_tensors, write_state
 
+_FEW_STEPS = 20  # the presets' three epochs of a hundred pairs are three steps
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -220,6 +222,12 @@ class Loop:
         return -scores[name] if name == "loss" else scores[name], -scores.get("loss", 0)
 
     def _compare_with_baseline(self) -> None:
+        if self._at.finished == "epochs" and self._at.step < _FEW_STEPS:
+            self._run.note(
+                f"the run ended at step {self._at.step}, too soon to learn much; a small corpus needs "
+                "more and smaller steps, such as --steps 50 --set train.batch_tokens=200",
+                "warning",
+            )
         name, best = self._settings.best_by, self._at.best_scores
         for record in self._log.records():  # which outlasts resuming
             if record.get("event") == "valid" and not record["step"]:
