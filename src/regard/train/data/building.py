@@ -70,7 +70,7 @@ def build(job: Job, folder: Path, progress: Callable[[str], None]) -> Outcome:
             writer.add_given(job.valid, valid or ())
         for index, (number, pair, fate) in enumerate(_reread(job, fates)):
             if index % _REPORT_EVERY == 0:
-                progress(f"Tokenising: {index:,} of {len(fates):,} pairs")
+                progress(f"Tokenising {len(fates):,} pairs" + f": {index:,} done" * bool(index))
             writer.add(number, pair, Fate(fate))
     return writer.outcome()
 
