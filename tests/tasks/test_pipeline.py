@@ -194,7 +194,8 @@ def test_a_users_pattern_protects_more():
 
 def test_letters_that_t5_cannot_spell_are_filled_in():
     assert clean("The doctors in Austria sell oil.") == "Die Ärzte in Österreich verkaufen Öl."
-    assert clean("Israel and maize.", through=pipeline(target="fr")) == "Israël et maïs."
+    french = pipeline(target="fr", precision="float32")  # in int8 the article depends on the kernels
+    assert clean("Israel and maize.", through=french) == "Israël et le maïs."
 
 
 def test_a_term_is_used_each_time_and_only_for_the_whole_word():
@@ -355,8 +356,8 @@ def test_the_fingerprint_changes_with_whatever_could_change_a_result():
     ("options", "message"),
     [
         ({"protect": ("(",)}, r"'\(' is no regular expression"),
-        ({"no_repeat_ngram": -1}, "of at least 0, not -1"),
-        ({"no_repeat_ngram": 2**31}, "from 0 to 2,147,483,647"),
+        ({"no_repeat_ngram": -1}, "from 0 to 256, not -1"),
+        ({"no_repeat_ngram": 2**31}, "from 0 to 256"),
         ({"protect": "abc"}, "must be a list"),
         ({"glossary": TENANT, "raw": True}, "--raw applies no glossary"),
     ],
