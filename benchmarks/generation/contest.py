@@ -1,14 +1,18 @@
 """The chosen systems on one model: trials of their settings, the race, and their quality."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from subprocess import TimeoutExpired
 
-from generation.systems import Entry, Quality, Regard, Setup, Transformers
+from generation.systems import Change, Entry, Quality, Regard, Setup, Transformers
 from generation.work import PROMPT, STREAM, Workload
 from harness.commands import progress
 from harness.machine import Gauge
 from harness.remembering import Remembered
+from harness.timing import patience_after
 
 OUT_OF_REACH = 2  # a peer that takes so many times as long as another gets no further round
 
@@ -56,27 +60,29 @@ def _best_settings(first: Entry, trials: Times) -> dict[Workload, Entry]:
         return dict.fromkeys(trials, first)
     setup, versions = first.setup, first.versions
     kept = {each: Remembered(versions, setup.checkpoint.fingerprint, setup.threads, each) for each in trials}
-    due = {each: trials[each] for each in trials if setup.tune or kept[each].get() is None}
-    for each, entry in _tune(first, due).items():
-        kept[each].put({name: getattr(entry, name) for change in first.changes for name in change.fields})
+    for each in trials:
+        if setup.tune or kept[each].get() is None:
+            best = _tune(first, each, trials[each])
+            kept[each].put({name: getattr(best, name) for change in first.changes for name in change.fields})
     return {each: replace(first, **kept[each].get()) for each in trials}
 
 
-def _tune(first: Entry, trials: Times) -> dict[Workload, Entry]:
-    """The best settings for each workload, found one change at a time. What was tried goes into `trials`."""
-    best = dict.fromkeys(trials, first)
-
-    def attempt(candidates: dict[Workload, Entry]) -> None:
-        new = {each.trial(): each for each, entry in candidates.items() if entry not in trials[each]}
-        for entry, trial, seconds in _time((candidates[each], trial) for trial, each in new.items()):
-            progress(f"  trial, {trial.name}, {entry.name} {entry.settings}".rstrip() + f": {seconds:.3f} s")
-            times = trials[workload := new[trial]]
-            times[entry] = seconds
-            best[workload] = min(best[workload], entry, key=times.__getitem__)
-
-    attempt(dict(best))
-    for fields, only in first.changes:
-        attempt({each: replace(entry, **fields) for each, entry in best.items() if only in (None, each)})
+def _tune(first: Entry, workload: Workload, times: dict[Entry, float]) -> Entry:
+    """The best settings, found one change at a time. What was tried goes into `times`."""
+    best, patience = first, None
+    for fields, only in [Change({}), *first.changes]:
+        if (entry := replace(best, **fields)) in times or only not in (None, workload):
+            continue
+        started = time.monotonic()
+        try:
+            [times[entry]] = entry.seconds([workload.trial()], patience)
+        except TimeoutExpired:
+            times[entry] = math.inf
+        progress(f"  trial, {workload.name}, {entry.name} {entry.settings}: {times[entry]:.3f} s")
+        best, patience = (
+            min(best, entry, key=times.__getitem__),
+            patience or patience_after(time.monotonic() - started),
+        )
     return best
 
 

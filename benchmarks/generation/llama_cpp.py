@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from generation.systems import Change, Entry, Quality
 from generation.work import BATCH, GREEDY_TOKENS, OPENING, PROMPT, WINDOW, Workload
@@ -51,13 +52,13 @@ class Build:
     folder: Path
     model: Path  # only with a model does it tell its instruction sets
 
-    def run(self, program: str, *arguments: object, with_errors: bool = False) -> str:
+    def run(self, program: str, *arguments: object, **options: Any) -> str:
         # LLAMA_ARG_* would override what is not on the command line.
         variables = {
             name: value for name, value in timed_environment().items() if not name.startswith("LLAMA_")
         }
         command = self.folder / program, "-m", self.model, *map(str, arguments)
-        return output_of(*command, variables=variables, with_errors=with_errors)
+        return output_of(*command, variables=variables, **options)
 
     @cached_property
     def version(self) -> str:
@@ -102,10 +103,10 @@ class LlamaCpp(Entry):
             Change({"unified": True}, only=BATCH),
         ]
 
-    def seconds(self, workloads: Sequence[Workload]) -> list[float]:
-        return [self._seconds(workload) for workload in workloads]
+    def seconds(self, workloads: Sequence[Workload], timeout: float | None = None) -> list[float]:
+        return [self._seconds(workload, timeout) for workload in workloads]
 
-    def _seconds(self, workload: Workload) -> float:
+    def _seconds(self, workload: Workload, timeout: float | None) -> float:
         # The prompt gives the first new token, and each step one more.
         steps = [workload.trial_tokens - 1, *[workload.new_tokens - 1] * workload.repeats]
         output = self._run(
@@ -113,6 +114,7 @@ class LlamaCpp(Entry):
             *("-npl", workload.streams, "-npp", workload.prompt_tokens, "-ntg", ",".join(map(str, steps))),
             *("-c", workload.streams * (workload.prompt_tokens + workload.new_tokens)),
             *("--output-format", "jsonl"),
+            timeout=timeout,
         )
         # Its lines are not JSON: without steps, their speed is nan.
         return min(self._numbers(r'"t": ([\d.]+)', output, len(steps))[1:])
@@ -146,10 +148,10 @@ class LlamaCpp(Entry):
                 )
             yield path
 
-    def _run(self, program: str, *arguments: object) -> str:
+    def _run(self, program: str, *arguments: object, timeout: float | None = None) -> str:
         threads = self.setup.threads
         common = "-t", threads, "-tb", threads, "--device", "none", *self.settings.split()
-        return self.build.run(program, *common, *arguments)
+        return self.build.run(program, *common, *arguments, timeout=timeout)
 
     def _numbers(self, pattern: str, output: str, count: int) -> list[float]:
         if len(found := re.findall(pattern, output)) != count:

@@ -122,7 +122,9 @@ def _quality(contests: Sequence[Contest], text: Path) -> list[str]:
 
 def _trials(contests: Sequence[Contest]) -> list[dict[str, str]]:
     return [
-        _names(entry) | {"Settings": entry.settings, "Workload": workload.name, "Seconds": f"{seconds:.3f}"}
+        _names(entry)
+        | {"Settings": entry.settings, "Workload": workload.name}
+        | {"Seconds": f"{seconds:.3f}" if seconds < math.inf else "too slow"}
         for contest in contests
         for workload, times in contest.trials.items()
         for entry, seconds in times.items()

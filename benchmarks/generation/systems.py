@@ -67,7 +67,7 @@ class Entry(ABC):
         return WEIGHT_BYTES[self.precision]
 
     @abstractmethod
-    def seconds(self, workloads: Sequence[Workload]) -> list[float]:
+    def seconds(self, workloads: Sequence[Workload], timeout: float | None = None) -> list[float]:
         """The best of each workload's repeats, after a warm-up."""
 
     @abstractmethod
@@ -80,11 +80,12 @@ class PythonEntry(Entry):
     @abstractmethod
     def _system(self) -> System: ...
 
-    def seconds(self, workloads: Sequence[Workload]) -> list[float]:
+    def seconds(self, workloads: Sequence[Workload], timeout: float | None = None) -> list[float]:
         runs = [(each, turn) for each in workloads for turn in range(each.repeats + 1)]
         counts = [each.new_tokens if turn else each.trial_tokens for each, turn in runs]
         prompts = [self.setup.book.prompts(*run) for run in runs]
-        answers = call(self._system(), *(("generate", *pair) for pair in zip(prompts, counts, strict=True)))
+        calls = [("generate", *pair) for pair in zip(prompts, counts, strict=True)]
+        answers = call(self._system(), *calls, timeout=timeout)
         times: dict[Workload, list[float]] = {workload: [] for workload in workloads}
         for (workload, _), count, answer in zip(runs, counts, answers, strict=True):
             if (lengths := list(map(len, answer.output))) != [count] * workload.streams:
@@ -161,7 +162,7 @@ class CTranslate2(PythonEntry):
 
     @property
     def changes(self) -> list[Change]:
-        # The second changes nothing unless MKL has won. On an AMD processor it can be ten times as slow.
+        # The second changes nothing unless MKL has won.
         backends = [Change({"mkl": True, "packed": True}), Change({"packed": False})]
         backends += [Change({"avx512": True})] if has_avx512() else []
         replicas = Change({"replicas": self.setup.threads}, only=BATCH)

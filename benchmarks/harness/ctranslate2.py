@@ -16,7 +16,7 @@ from harness.machine import cpu_name
 from harness.markdown import megabytes, table
 from harness.peers import Peers, ctranslate2_variables
 from harness.remembering import Remembered
-from harness.timing import Answer, System, Work, best_of, measure
+from harness.timing import Answer, System, Work, best_of, measure, patience_after
 from regard.spec import Checkpoint
 
 
@@ -76,8 +76,7 @@ class Trials:
         for settings in candidates:
             progress(f"  trying {settings}")
             runs = [self._runs[settings]] if settings in self._runs else []
-            # Past this it cannot win. MKL can be seven times as slow on an AMD processor.
-            patience = min((2 + 1.5 * run.since_launch for run in self._runs.values()), default=None)
+            patience = min((patience_after(run.since_launch) for run in self._runs.values()), default=None)
             with suppress(TimeoutExpired):
                 runs.append(measure(self._system(settings), self._work, patience))
             if runs:

@@ -73,5 +73,10 @@ def compare(
     return {system: best_of(each) for system, each in runs.items()}
 
 
+def patience_after(seconds: float) -> float:
+    """When to give up a trial, if another's process took so long. MKL can be ten times as slow on AMD."""
+    return 2 + 1.5 * seconds
+
+
 def best_of(runs: Sequence[Answer]) -> Answer:
     return min(runs, key=lambda run: run.seconds)._replace(peak_bytes=min(run.peak_bytes for run in runs))
