@@ -12,6 +12,7 @@ from regard.formats.splicing import Edit
 from regard.text.source import Source
 
 MAX_DEPTH = 100
+MAX_NAMESPACE_LENGTH = 1000  # each element has a copy
 
 _DECLARATION = re.compile(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
 _TAG = re.compile(r"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
@@ -174,6 +175,10 @@ class _Builder:
         self._open.append(element)
 
     def _declare(self, prefix: str | None, namespace: str | None) -> None:
+        if len(namespace or "") > MAX_NAMESPACE_LENGTH:
+            raise self._error(
+                f"a namespace has over {MAX_NAMESPACE_LENGTH:,} characters; export the file again"
+            )
         self._declarations[prefix or ""] = namespace or ""
 
     def _end(self, _: str) -> None:

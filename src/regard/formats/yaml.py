@@ -110,7 +110,7 @@ def _build(text: str, builder: Builder) -> None:
     anchors: set[str] = set()
     reached = 0  # the end of the last thing that is neither space nor comment
     event: Any
-    for event in yaml.parse(text, yaml.SafeLoader):
+    for event in _events(text):
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, yaml.CollectionEndEvent):
             reached = reached if builder.parent.is_block else end
@@ -136,6 +136,15 @@ def _build(text: str, builder: Builder) -> None:
             node.lead = next((dash.start() for dash in dashes if dash[1]), start)
         builder.add(node, key[0] if key else None)
         key, reached = None, node.start if node.is_block else node.end
+
+
+def _events(text: str) -> Iterator[Any]:
+    loader: Any = yaml.SafeLoader(text)
+    try:
+        while loader.check_event():
+            yield loader.get_event()
+    except (ValueError, OverflowError):  # the scanner trusts an escape such as \U00110000, and a version
+        raise yaml.MarkedYAMLError(problem="a number is too large", problem_mark=loader.get_mark()) from None
 
 
 def _node_of(event: Any, text: str, start: int, end: int) -> Node:

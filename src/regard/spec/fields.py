@@ -24,7 +24,7 @@ class Fields:
         if value is None and optional:
             return
         if not is_whole(value) or not least <= value <= most:
-            raise self.invalid(name, f"a whole number from {least} to {most}")
+            raise self.invalid(name, f"a whole number from {least:,} to {most:,}")
         self.set(name, int(value))
 
     def number(self, name: str, least: float, most: float) -> None:

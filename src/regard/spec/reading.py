@@ -1,15 +1,20 @@
 """Opening a model's files, so that whatever goes wrong names the file and the cause."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from regard.errors import RegardError, SystemFailureError
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _LFS_POINTER = b"version https://git-lfs"
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")  # a pair of these is one character, and one alone is none
 
 
 @contextmanager
@@ -49,11 +54,27 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def read_any_json(path: Path) -> object:
     try:
-        return json.loads(read_bytes(path))  # given bytes, json detects a BOM and UTF-16 itself
+        data = read_bytes(path)
+        content = json.loads(text := data.decode(json.detect_encoding(data)))
+        if _SURROGATE.search(text):
+            json.dumps(content, ensure_ascii=False).encode()
+        return content
+    except UnicodeEncodeError as error:
+        raise RegardError(f"{path}: {error.object[error.start]!r} is half of a character; mend it") from None
     except json.JSONDecodeError as error:
         raise RegardError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
     except (ValueError, RecursionError) as error:
         raise RegardError(f"{path}: not valid JSON") from error
+
+
+def library_call(path: Path, function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+    """`tokenizers` finds much damage only in use, and then raises a bare Exception, or panics."""
+    try:
+        return function(*arguments, **options)
+    except BaseException as error:
+        if type(error).__name__ in ("Exception", "PanicException"):
+            raise damaged(path, f"not a valid tokenizer: {error}") from error
+        raise
 
 
 def damaged(path: Path, cause: object) -> RegardError:

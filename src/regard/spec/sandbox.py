@@ -5,12 +5,14 @@ at every turn of a loop, and around every call, filter and operator that can mak
 """
 
 import json
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
 from functools import wraps
+from inspect import isfunction, unwrap
 from typing import Any, NoReturn
 
 from jinja2 import TemplateSyntaxError, nodes
@@ -27,6 +29,8 @@ MAX_SOURCE = 100_000  # characters
 # What a template may use, and how much more for each character of its variables.
 SECONDS, SECONDS_EACH = 1.0, 1e-5
 SIZE, SIZE_EACH = 1_000_000, 16
+
+_WIDTH = re.compile(r"(?:%(?:\(\w*\))?|\{\w*:.?[<>^=]?)[-+ #0.]{0,5}(\d{1,18})")
 
 
 class SandboxedTemplate:
@@ -113,13 +117,30 @@ def _timed(items: Iterable[Any]) -> Iterator[Any]:
         yield item
 
 
-def _limited(function: Callable[..., Any]) -> Callable[..., Any]:
+def _foreseen(name: str, values: Iterable[object]) -> int:
+    """The size of a result that could fill the memory before it is measured."""
+    given = [value for value in values if isinstance(value, str | int | Sequence)]
+    match name, given:
+        case "format", [str(text), *rest]:
+            numbers = [n for n in rest if "*" in text and isinstance(n, int)]
+            return sum(map(abs, [*map(int, _WIDTH.findall(text)), *numbers]))
+        case "replace", [str(text), str(old), str(new), *_]:
+            return text.count(old) * len(new)
+        case "join", [Sequence() as first, Sequence() as second, *_]:
+            return len(first) * len(second)
+        case "indent", [str(text), int(width), *_]:
+            return text.count("\n") * width
+    return 0
+
+
+def _limited(function: Callable[..., Any], name: str = "") -> Callable[..., Any]:
     @wraps(function)
     def limited(*arguments: Any, **options: Any) -> Any:
         # A number that a call is given may be a width to pad to.
         _budget.get().check(
             max((n for n in (*arguments[1:], *options.values()) if type(n) is int), default=0)
         )
+        _budget.get().check(_foreseen(name, (*arguments, *options.values())))
         return _measured(function(*arguments, **options))
 
     return limited
@@ -155,17 +176,24 @@ class _Environment(ImmutableSandboxedEnvironment):
         extensions = [_Generation, loopcontrols]
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions, optimized=False)
         filters = self.filters | {"tojson": _to_json}
-        self.filters = {name: _limited(function) for name, function in filters.items()}
+        self.filters = {name: _limited(function, name) for name, function in filters.items()}
         self.filters |= {"_timed": _timed, "_measured": _measured}
         self.globals |= {"raise_exception": _refuse, "strftime_now": _strftime_now}
         del self.globals["lipsum"]
 
-    call = _limited(ImmutableSandboxedEnvironment.call)
+    def call(self, context: Context, function: Any, /, *arguments: Any, **options: Any) -> Any:
+        if isinstance(
+            text := getattr(unwrap(function) if isfunction(function) else function, "__self__", None), str
+        ):
+            _budget.get().check(_foreseen(function.__name__, (text, *arguments)))
+        return _limited(super().call)(context, function, *arguments, **options)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         budget = _budget.get()
         if operator == "**" and isinstance(right, int):
             budget.check(max(_size(left, budget.size), 1) * right * 100)  # long powers are slow, too
+        if operator == "%":
+            budget.check(_foreseen("format", (left, *right) if isinstance(right, tuple) else (left,)))
         for repeated, times in ((left, right), (right, left)) if operator == "*" else ():
             if isinstance(times, int) and isinstance(repeated, str | bytes | list | tuple):
                 budget.check(len(repeated) * times)

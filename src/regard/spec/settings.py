@@ -36,7 +36,7 @@ class Settings:
     def integer(self, key: str, default: int | None = None, *, least: int = 1, most: int = 2**24) -> int:
         value = self.get(key, default)
         if type(value) is not int or not least <= value <= most:
-            raise self.invalid(key, f"a whole number from {least} to {most}")
+            raise self.invalid(key, f"a whole number from {least:,} to {most:,}")
         return value
 
     def number(self, key: str, default: float | None, *, least: float, most: float) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from regard.errors import RegardError
 from regard.spec import layout
 from regard.spec.families import Family
+from regard.spec.reading import damaged, library_call
 from regard.spec.settings import Settings
 
 # What `clean_up_tokenization_spaces` joins to the word before, in the order that transformers uses.
@@ -98,25 +99,28 @@ class _Backend(_Coder, _Controls, Protocol):
 class _CheckedTokenizer:
     """Adds to a backend what all of them need."""
 
-    def __init__(self, backend: _Backend, *, join_punctuation: bool) -> None:
-        self._backend = backend
+    def __init__(self, backend: _Backend, path: Path, vocab_size: int | None, *, join_punctuation: bool):
+        self._backend, self._path, self._vocab_size = backend, path, vocab_size or 2**32
         self._joined = _JOINED if join_punctuation else ()
         self.unknown_id, self.controls, self.frame = backend.unknown_id, backend.controls, backend.frame
 
     def encode(self, text: str) -> list[int]:
-        return self._backend.encode(_valid(text))
+        return self._in_range(library_call(self._path, self._backend.encode, _valid(text)))
 
     def encode_target(self, text: str) -> list[int]:
-        return self._backend.encode_target(_valid(text))
+        return self._in_range(library_call(self._path, self._backend.encode_target, _valid(text)))
 
     def encode_with_spans(self, text: str, *, target: bool = False) -> tuple[list[int], Spans]:
-        return self._backend.encode_with_spans(_valid(text), target=target)
+        ids, spans = library_call(self._path, self._backend.encode_with_spans, _valid(text), target=target)
+        return self._in_range(ids), spans
 
     def encode_plain(self, text: str) -> list[int]:
-        return self._backend.encode_plain(_valid(text))
+        return self._in_range(library_call(self._path, self._backend.encode_plain, _valid(text)))
 
     def encode_between(self, texts: Sequence[str], controls: Sequence[str]) -> list[int]:
-        return self._backend.encode_between([_valid(text) for text in texts], controls)
+        return self._in_range(
+            library_call(self._path, self._backend.encode_between, [*map(_valid, texts)], controls)
+        )
 
     def pieces(self, texts: Sequence[str], offsets: bool = False) -> list[Pieces]:
         if not offsets:
@@ -131,13 +135,21 @@ class _CheckedTokenizer:
         return self._backend.token_bytes(token)
 
     def decode(self, ids: Sequence[int]) -> str:
-        text = self._backend.decode([int(token) for token in ids])
+        text = library_call(self._path, self._backend.decode, [int(token) for token in ids])
         for mark in self._joined:
             text = text.replace(f" {mark}", mark.rstrip())
         return text
 
     def unknown_text(self, text: str) -> list[str]:
-        return self._backend.unknown_text(_valid(text))
+        return library_call(self._path, self._backend.unknown_text, _valid(text))
+
+    def _in_range(self, ids: list[int]) -> list[int]:
+        """Loading only counts the tokens, and a file may number them as it likes."""
+        if ids and max(ids) >= self._vocab_size:
+            raise damaged(
+                self._path, f"it has the id {max(ids)}, but the model only {self._vocab_size} tokens"
+            )
+        return ids
 
 
 def load_tokenizer(
@@ -145,11 +157,12 @@ def load_tokenizer(
 ) -> ControlTokenizer:
     """Without a `family`, tokenizer.json is taken as it is. With a `vocab_size`, it must fit such a model."""
     settings = Settings.read_optional(folder / layout.TOKENIZER_CONFIG)
-    backend = _load_backend(folder, files, settings, family)
+    path = folder / files[0]
+    backend = library_call(path, _load_backend, folder, files, settings, family)
     if vocab_size is not None:
-        _check_size(folder / files[0], backend, vocab_size)
+        _check_size(path, backend, vocab_size)
     join_punctuation = settings.flag("clean_up_tokenization_spaces", False) and not backend.keeps_spaces
-    return _CheckedTokenizer(backend, join_punctuation=join_punctuation)
+    return _CheckedTokenizer(backend, path, vocab_size, join_punctuation=join_punctuation)
 
 
 def _check_size(path: Path, backend: _Backend, vocab_size: int) -> None:

@@ -5,10 +5,11 @@ tensors needs resolve to inert records, and every other name is refused.
 """
 
 import pickle
+import pickletools
 import struct
 import zipfile
 from collections import OrderedDict
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -56,6 +57,7 @@ _Spans = dict[str, range]  # each storage's bytes in the file, by key
 
 class _Unpickler(pickle.Unpickler):
     def __init__(self, file: IO[bytes], path: Path) -> None:
+        _check_memo(file)
         super().__init__(file)
         self.path = path
         self.elements: dict[str, _Element] = {}
@@ -85,6 +87,15 @@ class _Unpickler(pickle.Unpickler):
         return _Storage(key, element)
 
 
+def _check_memo(file: IO[bytes]) -> None:
+    """Unpickling fills a table as long as the largest index, which one wrong byte makes 32 GiB."""
+    start = file.tell()
+    for count, (operation, argument, _) in enumerate(pickletools.genops(file)):
+        if operation.name.endswith("PUT") and not (isinstance(argument, int) and argument <= count):
+            raise ValueError("an index lies beyond all objects")
+    file.seek(start)
+
+
 def index_torch_file(path: Path) -> dict[str, StoredTensor]:
     with open_file(path) as file:
         size = path.stat().st_size
@@ -108,9 +119,8 @@ def _read_zip(file: BufferedReader, path: Path) -> tuple[object, _Spans]:
             raise RegardError(f"{path}: the archive is compressed; use the file as torch wrote it")
         if "byteorder" in entries and archive.read(entries["byteorder"]) != b"little":
             raise RegardError(f"{path}: big-endian weights are not supported")
-        with archive.open(entries["data.pkl"]) as pickled:
-            unpickler = _Unpickler(pickled, path)
-            state = unpickler.load()
+        unpickler = _Unpickler(BytesIO(archive.read(entries["data.pkl"])), path)
+        state = unpickler.load()
     spans = {}
     for key in unpickler.elements:
         entry = entries[f"data/{key}"]

@@ -75,9 +75,8 @@ def number_pattern(number: Number, language: str | None) -> re.Pattern[str]:
     spellings = [re.escape(number.written)]
     for value in (number.value, *number.others):
         whole, *rest = value.split(".")
-        spellings.append(
-            "[.,:h]".join([r"[ \xa0\u202f.,'’]?".join(re.findall(r".{1,3}(?=(?:...)*$)", whole)), *rest])
-        )
+        groups = [whole[max(0, end - 3) : end] for end in reversed(range(len(whole), 0, -3))]
+        spellings.append("[.,:h]".join([r"[ \xa0\u202f.,'’]?".join(groups), *rest]))
     sign = "[-−–]" * number.negative
     word = number_words(language).get(number.value)
     digits = rf"{sign}(?<![\dXYZQ])(?<!\d[.,])0?(?:{'|'.join(spellings)})(?!\d|[.,](?!00\b)\d)"

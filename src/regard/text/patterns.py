@@ -80,7 +80,7 @@ _TECHNICAL = re.compile(
     re.VERBOSE,
 )
 _CHOICE = re.compile(
-    r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,(?:\s*offset:\s*\d+)?\s*=?[\w-]+\s*\{"
+    r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,(?:\s*offset:\s*\d++)?\s*=?[\w-]+\s*\{"
 )
 _IN_CHOICE = re.compile(rf"{_CHOICE.pattern}|\}}\s*=?[\w-]+\s*\{{|\}}\s*\}}|{_BRACED}|#")
 

@@ -14,6 +14,7 @@ from regard.files import StrPath, open_input
 from regard.spec.reading import brief
 from regard.tasks.options import require_type
 from regard.text.decoding import read_lines
+from regard.text.toml import parse_toml
 from regard.train.settings import LENGTHS
 
 T = TypeVar("T")
@@ -59,7 +60,7 @@ def read_choices(path: StrPath) -> Choices:
     with open_input(path) as stream:
         text = "".join(f"{line.text}\n" for window in read_lines(stream, name) for line in window)
     try:
-        return choices_of(tomllib.loads(text), name)
+        return choices_of(parse_toml(text), name)
     except tomllib.TOMLDecodeError as error:
         found = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", str(error))
         place, cause = (f"{name}:{found[2]}", found[1]) if found else (name, error)
@@ -103,8 +104,8 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     if not (equals and key.strip()):
         raise RegardError(f"--set takes KEY=VALUE, such as model.dropout=0.2, not {brief(repr(text), 60)}")
     try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except (ValueError, RecursionError):
+        return key.strip(), parse_toml(f"value = {value}")["value"]
+    except ValueError:
         if re.fullmatch(r"\.\d+", value):
             return key.strip(), float(value)
         return key.strip(), {"True": True, "False": False}.get(value, value)

@@ -30,6 +30,16 @@ class Log:
         records = []
         with reporting("read", self._path), self._path.open("rb") as file:
             for line in file:
-                with suppress(ValueError):  # an edited log is no reason to end a run
-                    records.append(json.loads(line))
+                # An edited log is no reason to end a run.
+                with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                    record = json.loads(line)
+                    if all(abs(figure) < 1e300 for figure in _figures(record)):
+                        records.append(record)
         return records
+
+
+def _figures(record: dict[str, Any]) -> list[float]:
+    """Those that are drawn or compared."""
+    if record.get("event") == "valid":
+        return [record["step"], record["seconds"], *record["scores"].values()]
+    return [record["seconds"], record["loss"]] if record.get("event") == "train" else []

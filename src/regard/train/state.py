@@ -17,7 +17,7 @@ from torch import Tensor
 from regard.errors import RegardError
 from regard.files import replace_together, reporting
 from regard.nn.models.failures import write_tensors
-from regard.spec.fields import refuse_unknown
+from regard.spec.fields import Fields, build
 from regard.spec.reading import brief
 
 FORMAT = 1
@@ -72,8 +72,7 @@ def read_header(path: Path) -> Header:
                 "upgrade regard"
             )
         run = json.loads(metadata["run"])
-        refuse_unknown(run["position"], asdict(Position()))
-        return Header(Position(**run["position"]), dict(run["facts"]))
+        return Header(_position(run["position"]), dict(run["facts"]))
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -89,12 +88,40 @@ def separate_copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
+def _position(values: Mapping[str, Any]) -> Position:
+    try:
+        check = Fields(position := build(Position, values))
+        for name in (
+            "step",
+            "tokens",
+            "validated_step",
+            "stale",
+            "log_bytes",
+            "unlogged_tokens",
+            "best_step",
+        ):
+            check.whole(name, 0, 2**62, optional=name == "best_step")
+        check.whole("parts")
+        check.typed("finished", str | None, "a string")
+        for name in ("seconds", "first_step_at", "validating", "ending", "validated_share"):
+            if name != "ending" or position.ending is not None:
+                check.number(name, 0, 1e12)
+        check.typed("unlogged_loss", float, "a number")
+        check.typed("lowest_loss", float | None, "a number")
+        check.typed("best_scores", dict, "scores by name")
+        if not all(isinstance(score, float) for score in position.best_scores.values()):
+            raise check.invalid("best_scores", "scores by name")
+    except RegardError as error:
+        raise ValueError(error) from None
+    return position
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
         with reporting("read", path), safe_open(path, "pt") as file:
             yield file
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise RegardError(
             f"{path}: this is damaged, or is not a run's state ({brief(error)}); "
             "restore it from a copy, or start again with --overwrite"

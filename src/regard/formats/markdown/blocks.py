@@ -72,7 +72,7 @@ class Blocks:
         self._margins: list[Edit] = []
         text = "\n".join(self._lines)
         reentries = [number for number, line in enumerate(self._lines) if _MARKDOWN_INSIDE.match(line)]
-        self.env: EnvType = {"text": text, "reentries": reentries}
+        self.env: EnvType = {"name": source.name, "text": text, "reentries": reentries}
         self._masked = templates.masked(text, templates.ONE_LINE).split("\n")
         self.blocks = list(self._located(_parser().parse("\n".join(self._masked), self.env)))
         self.text = spliced(source.text.replace("\r\n", "\n ").replace("\r", "\n"), self._margins)
@@ -138,8 +138,18 @@ def _parser() -> MarkdownIt:
     interrupting = ["paragraph", "reference", "blockquote"]
     for rule in (_verbatim, _header, _hanging):
         parser.block.ruler.before("table", rule.__name__, rule, {"alt": interrupting})
+    parser.block.ruler.before("table", "_refuse_swelling", _refuse_swelling)
     parser.block.ruler.at("html_block", _html_block, {"alt": interrupting})
     return parser
+
+
+def _refuse_swelling(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """The parser fills short rows with cells. It limits them for each table, but not for the file."""
+    if len(state.tokens) > 200_000 + 4 * len(state.src):
+        raise RegardError(
+            f"{state.env['name']}: its tables lack over 65,000 cells; put a blank line after each table"
+        )
+    return False
 
 
 def _verbatim(state: StateBlock, line: int, end: int, silent: bool) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from regard.errors import RegardError
 from regard.formats.markup.pieces import Piece
 from regard.formats.markup.rewriting import Item, Rewriter
 from regard.text.source import Source
+from regard.text.toml import parse_toml
 
 _PROSE_KEY = "title|subtitle|linkTitle|sidebar_label|description|summary|excerpt|abstract|tagline|caption"
 
@@ -74,10 +74,10 @@ def _yaml_values(body: str) -> Iterator[_Value]:
 
 def _toml_values(body: str) -> Iterator[_Value]:
     body = _with_line_feeds(body)
-    values = tomllib.loads(body)
+    values = parse_toml(body)
     # The keys at the top come before those of any table. A string of JSON is also one of TOML.
     for found in _TOML_STRING.finditer(body):
-        ((key, value),) = tomllib.loads(found[0]).items()
+        ((key, value),) = parse_toml(found[0]).items()
         if values.pop(key, None) == value:
             yield _Value(value, *found.span(1), partial(json.dumps, ensure_ascii=False))
 

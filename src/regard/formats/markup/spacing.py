@@ -15,6 +15,7 @@ _WORDS_OF_A_LINE = re.compile(r"[^ \t\n\r\f]++(?:[ \t]++[^ \t\n\r\f]++)*+")
 # A line that starts so cannot be taken for a list, a heading or any other block of Markdown.
 _STARTS_NO_BLOCK = re.compile(r"""[*_\[("„«]{0,2}[^\W\d_]|`[^`]|<(?:a|b|i|em|strong|code|span)[ >]""")
 _NARROWEST = 60
+_DEEPEST_INDENT = 200  # every line gets a copy, so a paragraph that has more is written on one
 
 
 def text_pieces(text: str, start: int, end: int, unescape: Callable[[str], str]) -> Iterator[Piece]:
@@ -40,10 +41,12 @@ class Wrapping(NamedTuple):
             kinds = {before.kind, after.kind}
             is_within = space.kind == "space" and "text" in kinds and not kinds & {"stop", "break"}
             if is_within and end in (gap := text[space.start : space.end]):
+                if len(indent := gap.rpartition(end)[2]) > _DEEPEST_INDENT:
+                    break
                 first, last = text.rfind(end, 0, pieces[0].start) + 1, pieces[-1].end
                 width = max(_NARROWEST, *map(columns, text[first:last].splitlines()))
                 column = columns(text[first : pieces[0].start])
-                return cls(width, column, gap.rpartition(end)[2], source.line_end)
+                return cls(width, column, indent, source.line_end)
         return cls()
 
     def fill(self, text: str) -> str:

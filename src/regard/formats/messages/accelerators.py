@@ -9,7 +9,7 @@ _MAX_LABEL_LENGTH = 80
 _WORD = r"""(?<![^\s"“„«>/-])(?P<word>{})(?=[.…:,!?"”“»)]*+(?:[\s<]|$)|[-/'’])"""
 _LETTERS = r"[^\W\d_]"
 _PLAIN_WORD = re.compile(r"<[^<>]*>|\{[^{}]*\}|" + _WORD.format(f"{_LETTERS}++"))
-_ENDING = re.compile(r"(?:\.\.\.|[…:：])?\s*$")
+_ENDING = re.compile(r"(?:\.\.\.|[…:：]|(?<!\s))\s*+$")
 _GTK_LABEL = re.compile(r"(?<!\S)_[A-Z][a-z]+(?!\w)")
 
 

@@ -12,7 +12,9 @@ from regard.text.content import MarkKind
 from regard.text.source import Source, read_source
 
 _NUMBER = re.compile(r"\s*\ufeff?\d+\s*")  # files that were joined have a byte order mark in the middle
-_DAMAGED_TIMING = re.compile(r"\d:\d.{0,20}-->|-->.{0,20}\d:\d|^\W{0,9}(?:\d+:\d\d:\d\d[,.]\d+\W{0,9}){2}$")
+_DAMAGED_TIMING = re.compile(
+    r"\d:\d.{0,20}-->|-->.{0,20}\d:\d|^\W{0,9}(?:\d{1,9}:\d\d:\d\d[,.]\d{1,9}\W{0,9}){2}$"
+)
 _TIMING_LINE = "expected a timing line, such as 00:00:01,000 --> 00:00:03,500"
 
 # Tags as in HTML, and the override codes of ASS and MicroDVD.

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import stat
 import unicodedata
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict
@@ -15,7 +16,8 @@ from typing import Any, NamedTuple
 from regard.errors import RegardError, SystemFailureError
 from regard.files import StrPath, reporting
 from regard.spec.languages import parse_language
-from regard.tasks.results import Alternative, Translated, Translation
+from regard.tasks.documents.memory_rows import restored_content, restored_result, stored_content
+from regard.tasks.results import Translated
 from regard.text.content import Content, Mark
 
 _APPLICATION, _VERSION = int.from_bytes(b"rgrd"), 1
@@ -77,17 +79,19 @@ class Memory:
     def machine(self, fingerprint: str, content: Content) -> Translated | None:
         query = "SELECT target, result FROM machine WHERE key = ? AND fingerprint = ?"
         with _reporting(self._name):
-            if not (row := self._run(query, (_digest(_stored(content, content)), fingerprint)).fetchone()):
+            if not (
+                row := self._run(query, (_digest(stored_content(content, content)), fingerprint)).fetchone()
+            ):
                 return None
-            result = json.loads(row[1])
-            fallbacks = tuple(result.pop("fallbacks"))
-            result["alternatives"] = [Alternative(**option) for option in result["alternatives"]]
-            return Translated(_restored(row[0], content), Translation(**result), fallbacks)
+            target = restored_content(row[0], content)
+            if _marks(target) != _marks(content):
+                raise _damaged(self._name)
+            return Translated(target, *restored_result(row[1]))
 
     def add_machine(self, pair: str, fingerprint: str, results: Iterable[tuple[Content, Translated]]) -> None:
         with self._writing():
             for content, done in results:
-                source, target = _stored(content, content), _stored(done.content, content)
+                source, target = stored_content(content, content), stored_content(done.content, content)
                 result = json.dumps(asdict(done.translation) | {"fallbacks": done.fallbacks})
                 row = pair, _digest(source), fingerprint, source, target, result
                 self._run("REPLACE INTO machine VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -101,13 +105,13 @@ class Memory:
         query = "SELECT target FROM imported WHERE key = ? AND pair IN (?, ?) ORDER BY length(pair) DESC"
         with _reporting(self._name):
             row = self._run(query, (_loose_key(content), pair, pair.partition("-")[0])).fetchone()
-            return _restored(row[0], content) if row else None
+            return restored_content(row[0], content) if row else None
 
     def add_imported(self, pair: str, entries: Iterable[Entry]) -> None:
         """All of them, or none."""
         with self._writing():
             for source, target, _ in entries:
-                row = pair, _loose_key(source), _stored(source, source), _stored(target, source)
+                row = pair, _loose_key(source), stored_content(source, source), stored_content(target, source)
                 self._run("REPLACE INTO imported VALUES (?, ?, ?, ?)", row)
 
     def entries(self, pair: str) -> Generator[Entry, None, None]:
@@ -115,12 +119,12 @@ class Memory:
         latest = "SELECT max(rowid) FROM machine WHERE pair = ? GROUP BY key"
         with _reporting(self._name):
             for row in self._run("SELECT source, target FROM imported WHERE pair = ? ORDER BY rowid", [pair]):
-                yield Entry(source := _restored(row[0]), _restored(row[1], source))
+                yield Entry(source := restored_content(row[0]), restored_content(row[1], source))
             for row in self._run(
                 f"SELECT source, target, result FROM machine WHERE rowid IN ({latest})", [pair]
             ):
-                if self.imported(pair, source := _restored(row[0])) is None:
-                    yield Entry(source, _restored(row[1], source), json.loads(row[2])["warnings"])
+                if self.imported(pair, source := restored_content(row[0])) is None:
+                    yield Entry(source, restored_content(row[1], source), restored_result(row[2])[0].warnings)
 
     def sources(self, output: StrPath) -> dict[str, str]:
         """By key, what the entries of `output` were translations of when it was last written."""
@@ -173,8 +177,8 @@ def _reporting(name: str) -> Iterator[None]:
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise SystemFailureError(f"{name}: cannot use the memory: {error}; try again") from error
         raise _damaged(name) from error
-    except (ValueError, LookupError, TypeError) as error:  # in a row, where SQLite sees no damage
-        raise _damaged(name) from error
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise _damaged(name) from error  # in a row, where SQLite sees no damage
 
 
 def _foreign(name: str) -> RegardError:
@@ -188,27 +192,8 @@ def _damaged(name: str) -> RegardError:
     return UnusableMemoryError(f"{name}: the memory is damaged; restore it from a copy, or name a new file")
 
 
-def _ranks(source: Content) -> dict[int, int]:
-    """Marks are stored by their order in the source, since formats number them as they like."""
-    numbers = dict.fromkeys(item.number for item in source if isinstance(item, Mark))
-    return {number: rank for rank, number in enumerate(numbers, 1)}
-
-
-def _stored(content: Content, source: Content) -> str:
-    ranks = _ranks(source)
-    return json.dumps([i if isinstance(i, str) else [i.kind, ranks[i.number], i.source] for i in content])
-
-
-def _restored(stored: str, source: Content | None = None) -> Content:
-    """Given a source, with the marks that it has in their places."""
-    content = (item if isinstance(item, str) else Mark(*item) for item in json.loads(stored))
-    if source is None:
-        return tuple(content)
-    ranks = _ranks(source)
-    own = {(ranks[item.number], item.kind == "close"): item for item in source if isinstance(item, Mark)}
-    return tuple(
-        item if isinstance(item, str) else own[item.number, item.kind == "close"] for item in content
-    )
+def _marks(content: Content) -> Counter[Mark]:
+    return Counter(item for item in content if isinstance(item, Mark))
 
 
 def _loose_key(content: Content) -> bytes:

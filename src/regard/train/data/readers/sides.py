@@ -109,7 +109,8 @@ def _closest(names: Sequence[str], code: str, other_code: str) -> list[int]:
         for index, found in enumerate(map(_language, names))
         if found and wanted and found[0] == wanted[0] and (found != other or wanted == other)
     }
-    return [index for index, fit in fits.items() if fit == max(fits.values())]
+    best = max(fits.values(), default=None)
+    return [index for index, fit in fits.items() if fit == best]
 
 
 @lru_cache(maxsize=256)
