@@ -1,0 +1,1 @@
+"""A seeded mutation fuzzer for every reader of users' files. `python -m fuzzing --help`, in tests/."""
