@@ -14,8 +14,8 @@ from regard.spec import GenerationSettings
 # With fewer than the least, a lane waits for the weights, which each reads for itself.
 _DEFAULT_ROWS, _MAX_ROWS, _LEAST_LANE_ROWS = 64, 4096, 32
 _MAX_LANES = 16  # each has its own keys and values
-# Setting a decoder up takes as long as three steps, so one that has stayed small is kept for the next job.
-_SMALL_JOB_TOKENS = 4096
+# Setting a decoder up takes as long as three steps, so a few that have stayed small are kept.
+_MAX_SPARE, _SMALL_JOB_TOKENS = 4, 4096
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class Decoders:
         except IndexError:
             return self._new()
 
+    def give_back(self, decoder: Decoder) -> None:
+        """One that has no rows left, and has stayed small."""
+        if len(self._spare) < _MAX_SPARE:
+            self._spare.append(decoder)
+
     def sentences_at_once(self, beams: int) -> int:
         """In all lanes together."""
         default = _DEFAULT_ROWS * self.lanes.count(_MAX_LANES) // beams
@@ -59,8 +64,8 @@ class Decoders:
     def searcher(self) -> Iterator["Searcher"]:
         """For one job."""
         yield (searcher := Searcher(self))
-        if searcher.tokens <= _SMALL_JOB_TOKENS:
-            self._spare[:] = searcher.idle[:1]
+        if searcher.idle and searcher.tokens <= _SMALL_JOB_TOKENS:
+            self.give_back(searcher.idle[0])
 
 
 class Searcher:

@@ -6,38 +6,39 @@ from itertools import accumulate
 
 import numpy as np
 
-from regard.protocol import Decoder, Encoder
+from regard.protocol import Encoder
 from regard.tasks.searching import Decoders, Method
+from regard.tasks.serving.cores import Cores
 from regard.tasks.serving.jobs import Job
 from regard.tasks.serving.lines import TURN_TOKENS, Batch, Item
 
-# Setting a decoder up takes as long as three steps, so a few that have stayed small are kept.
-_SPARE_DECODERS, _SMALL_PLACES = 4, 16
-
-
-class Runner:
-    """A model's decoders, for the lanes alone."""
-
-    def __init__(self, decoders: Decoders, *, on_engine: bool) -> None:
-        self.decoders, self.on_engine = decoders, on_engine
-        self._spare: list[Decoder] = []
-
-    def take(self) -> Decoder:
-        try:
-            return self._spare.pop()
-        except IndexError:
-            return self.decoders()
-
-    def give_back(self, decoder: Decoder, most_places: float) -> None:
-        if most_places <= _SMALL_PLACES and len(self._spare) < _SPARE_DECODERS:
-            self._spare.append(decoder)
+_SMALL_PLACES = 16
 
 
 @dataclass(frozen=True)
-class Searches:
+class Decodings:
+    """What the kinds that use a model's decoders have in common."""
+
+    decoders: Decoders
+
+    @property
+    def on_engine(self) -> bool:
+        return isinstance(self.decoders.lanes, Cores)
+
+
+class DecodingBatch(Batch):
+    def __init__(self, decoders: Decoders) -> None:
+        self._decoders, self.decoder = decoders, decoders()
+
+    def close(self, most_places: float) -> None:
+        if most_places <= _SMALL_PLACES:
+            self._decoders.give_back(self.decoder)
+
+
+@dataclass(frozen=True)
+class Searches(Decodings):
     """An item's work is a `Request`, and its result the hypotheses."""
 
-    runner: Runner
     method: Method
     places_per_text: int
     is_bulk: bool = False  # a job that fills a lane by itself would slow each step of a short one
@@ -48,24 +49,19 @@ class Searches:
 
     @property
     def capacity(self) -> float:
-        return self.places_per_text * self.runner.decoders.sentences_at_once(self.rows)
-
-    @property
-    def on_engine(self) -> bool:
-        return self.runner.on_engine
+        return self.places_per_text * self.decoders.sentences_at_once(self.rows)
 
     def lanes(self, items: int, tokens: int) -> int:
-        decoders = self.runner.decoders
-        return decoders.lanes_for(self.rows * min(items, decoders.sentences_at_once(self.rows)))
+        return self.decoders.lanes_for(self.rows * min(items, self.decoders.sentences_at_once(self.rows)))
 
     def start(self) -> Batch:
-        return _SearchBatch(self.runner, self.method)
+        return _SearchBatch(self.decoders, self.method)
 
 
-class _SearchBatch(Batch):
-    def __init__(self, runner: Runner, method: Method) -> None:
-        self._runner, self._decoder = runner, runner.take()
-        self._search = method.start(self._decoder)
+class _SearchBatch(DecodingBatch):
+    def __init__(self, decoders: Decoders, method: Method) -> None:
+        super().__init__(decoders)
+        self._search = method.start(self.decoder)
         self._items: dict[int, Item] = {}
 
     def add(self, items: Sequence[Item]) -> None:
@@ -80,9 +76,6 @@ class _SearchBatch(Batch):
         for key, hypotheses in found.items():
             self._items[key].result = hypotheses
         return [self._items.pop(key) for key in found]
-
-    def close(self, most_places: float) -> None:
-        self._runner.give_back(self._decoder, most_places)
 
 
 class _OneStep(Batch):
@@ -130,11 +123,10 @@ class _EncodingBatch(_OneStep):
 
 
 @dataclass(frozen=True)
-class Calls:
+class Calls(Decodings):
     """An item's work is a function that uses a model, and shares no batch."""
 
     job: Job
-    on_engine: bool
     rows = capacity = 1
 
     def lanes(self, items: int, tokens: int) -> int:

@@ -17,7 +17,7 @@ from regard.search import Found, Request, places
 from regard.spec import Checkpoint
 from regard.tasks.loading import RunOptions
 from regard.tasks.searching import Decoders, Method, Searcher
-from regard.tasks.serving.batches import Calls, Encodings, Runner, Searches
+from regard.tasks.serving.batches import Calls, Encodings, Searches
 from regard.tasks.serving.jobs import Job
 from regard.tasks.serving.lines import Item
 from regard.tasks.serving.scheduler import Scheduler
@@ -32,17 +32,16 @@ class Shared(RunOptions):
     """A checkpoint is loaded once, however many tasks it has."""
 
     scheduler: Scheduler
-    _runners: dict[Path, Runner] = field(default_factory=dict)
+    _loaded: dict[Path, Decoders] = field(default_factory=dict)
 
-    def runner(self, checkpoint: Checkpoint) -> Runner:
-        if checkpoint.folder not in self._runners:
-            decoders = super().load(checkpoint)
-            on_engine = decoders.lanes is self.scheduler.cores
-            self._runners[checkpoint.folder] = Runner(decoders, on_engine=on_engine)
-        return self._runners[checkpoint.folder]
+    def decoders(self, checkpoint: Checkpoint) -> Decoders:
+        """The model's own, which only a lane may step."""
+        if checkpoint.folder not in self._loaded:
+            self._loaded[checkpoint.folder] = super().load(checkpoint)
+        return self._loaded[checkpoint.folder]
 
     def load(self, checkpoint: Checkpoint, **_: Any) -> Decoders:
-        return _Decoders(self.scheduler, self.runner(checkpoint), self.batch_size)
+        return _Decoders(self.scheduler, self.decoders(checkpoint), self.batch_size)
 
     def load_encoder(self, checkpoint: Checkpoint) -> tuple[Encoder, Lanes]:
         encoder, _ = super().load_encoder(checkpoint)
@@ -55,9 +54,9 @@ class Shared(RunOptions):
 
 
 class _Decoders(Decoders):
-    def __init__(self, scheduler: Scheduler, runner: Runner, batch_size: int | None) -> None:
-        super().__init__(partial(_Decoder, scheduler, runner), runner.decoders.lanes, batch_size)
-        self._searcher = _Searcher(self, scheduler, runner)
+    def __init__(self, scheduler: Scheduler, own: Decoders, batch_size: int | None) -> None:
+        super().__init__(partial(_Decoder, scheduler, own), own.lanes, batch_size)
+        self._searcher = _Searcher(scheduler, own)
 
     @contextmanager
     def searcher(self) -> Iterator[Searcher]:
@@ -65,14 +64,14 @@ class _Decoders(Decoders):
 
 
 class _Searcher(Searcher):
-    def __init__(self, decoders: Decoders, scheduler: Scheduler, runner: Runner) -> None:
-        super().__init__(decoders)
-        self._scheduler, self._runner = scheduler, runner
+    def __init__(self, scheduler: Scheduler, own: Decoders) -> None:
+        super().__init__(own)
+        self._scheduler = scheduler
 
     def search(
         self, method: Method, requests: Sequence[Request], places_per_text: int = 1
     ) -> Generator[Found, None, None]:
-        job, kind = Job.current(), Searches(self._runner, method, places_per_text)
+        job, kind = Job.current(), Searches(self._decoders, method, places_per_text)
         if len(requests) * method.beams > _BULK_ROWS:
             kind = replace(kind, is_bulk=True)
         # The longest go first, so none is left to run alone.
@@ -84,9 +83,9 @@ class _Searcher(Searcher):
 class _Decoder:
     """For alignment, which steps a decoder of its own: each call waits for a turn."""
 
-    def __init__(self, scheduler: Scheduler, runner: Runner) -> None:
-        self._scheduler, self._kind = scheduler, Calls(Job.current(), runner.on_engine)
-        self._decoder: Decoder = runner.decoders()
+    def __init__(self, scheduler: Scheduler, own: Decoders) -> None:
+        self._scheduler, self._kind = scheduler, Calls(own, Job.current())
+        self._decoder: Decoder = own()
 
     def join(self, sources: Sequence[Sequence[int]]) -> None:
         for run in whole_runs(sources):

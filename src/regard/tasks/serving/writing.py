@@ -13,7 +13,8 @@ from regard.tasks.generation import writing
 from regard.tasks.generation.drafts import Draft
 from regard.tasks.generation.language_model import Encoded, LanguageModel, Plan, Prompt
 from regard.tasks.options import placed, require_type
-from regard.tasks.serving.batches import Runner
+from regard.tasks.searching import Decoders
+from regard.tasks.serving.batches import DecodingBatch, Decodings
 from regard.tasks.serving.jobs import Job
 from regard.tasks.serving.lines import Batch, Item
 from regard.tasks.serving.results import Chunk
@@ -26,8 +27,8 @@ _NOT_SERVED = {"beams": 1, "length_penalty": None, "slide": False}  # each with 
 class Writer:
     def __init__(self, name: str, shared: Shared) -> None:
         self.model = model = LanguageModel(name, shared, None)
-        self._runner = shared.runner(model.checkpoint)
-        self._capacity = shared.batch_size or _LANE_PLACES * self._runner.decoders.lanes_for(2**20)
+        self._decoders = shared.decoders(model.checkpoint)
+        self._capacity = shared.batch_size or _LANE_PLACES * self._decoders.lanes_for(2**20)
 
     def items(
         self,
@@ -48,7 +49,7 @@ class Writer:
                 encoded = model.prompt(prompt)
             count = len(encoded.tokens)
             cached = min(count + plan.max_tokens, model.positions or model.memory or 1)
-            kind = _Writings(self._runner, self._capacity, _length_class(max(count, cached // 8)))
+            kind = _Writings(self._decoders, self._capacity, _length_class(max(count, cached // 8)))
             places = max(1, min(cached / _TOKENS_PER_PLACE, _LANE_PLACES / 2))
             for copy in range(copies):
                 # With a seed, a continuation can be written again if its batch fails.
@@ -83,30 +84,26 @@ class _Order:
 
 
 @dataclass(frozen=True)
-class _Writings:
+class _Writings(Decodings):
     """A batch stands still while it reads a prompt, so only texts of like length share one."""
 
-    runner: Runner
     capacity: int
     length_class: int
     rows = 1
 
-    @property
-    def on_engine(self) -> bool:
-        return self.runner.on_engine
-
     def lanes(self, items: int, tokens: int) -> int:
-        return self.runner.decoders.lanes_for(min(items, self.capacity))
+        return self.decoders.lanes_for(min(items, self.capacity))
 
     def start(self) -> Batch:
-        return _WritingBatch(self.runner)
+        return _WritingBatch(self.decoders)
 
 
-class _WritingBatch(Batch):
+class _WritingBatch(DecodingBatch):
     """A long prompt is read a run at each turn. The engine cuts it there anyway, so no result changes."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._decoder = runner, cast("LanguageDecoder", runner.take())
+    def __init__(self, decoders: Decoders) -> None:
+        super().__init__(decoders)
+        self._decoder = cast("LanguageDecoder", self.decoder)
         self._batch = writing.Batch(self._decoder)
         self._drafts: dict[Item, Draft] = {}  # in the order of the decoder's rows
         self._unread: dict[Item, Sequence[int]] = {}
@@ -142,6 +139,3 @@ class _WritingBatch(Batch):
         for item in done:
             del self._drafts[item]
         return done
-
-    def close(self, most_places: float) -> None:
-        self._runner.give_back(self._decoder, most_places)
