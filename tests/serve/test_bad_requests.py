@@ -103,9 +103,10 @@ def test_a_value_that_fits_no_field_is_refused_in_any(guarded, path):
 
 
 @pytest.mark.parametrize("path", GOOD)
-def test_a_doubtful_value_is_answered_or_refused(guarded, path):
+@pytest.mark.parametrize("tries", [3, pytest.param(12, marks=pytest.mark.slow)])
+def test_a_doubtful_value_is_answered_or_refused(guarded, path, tries):
     rng, all_places = random.Random(path), list(places(GOOD[path]))
-    for _ in range(8 * len(all_places)):
+    for _ in range(tries * len(all_places)):
         body = replaced(GOOD[path], rng.choice(all_places), rng.choice(DOUBTFUL))
         check_either(guarded, send(guarded, path, body))
 
@@ -132,13 +133,18 @@ def test_a_damaged_form(guarded):
     for text in (b"caf%E9", b"caf\xe9", b"%ED%A0%80"):
         assert "UTF-8" in refusal(send(guarded, "/translate", b"source=en&target=de&q=" + text, kind), 400)
     assert "UTF-8" in refusal(guarded.http.post("/detect?q=caf%E9"), 400)
+    parts = {"q": (None, "“Dog”".encode("cp1252"))}
+    assert "UTF-8" in refusal(guarded.http.post("/detect", files=parts), 400)
+    guarded.documented(guarded.http.post("/detect", files={"q": (None, "“Dog”".encode())}))
     assert "fields" in refusal(send(guarded, "/detect", b"q=a&" * 40_000, kind), 400)
     for _ in range(60):
         body = damaged(b"q=D%C3%B6g&source=en&target=de&alternatives=1&api_key=a", rng)
         check_either(guarded, send(guarded, "/translate", body, kind))
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    "name", [name if name == "a.srt" else pytest.param(name, marks=pytest.mark.slow) for name in FILES]
+)
 def test_a_damaged_upload(guarded, name):
     def encoded(data, source="en"):
         fields = {"files": {"file": (name, data)}, "data": PAIR | {"source": source}}

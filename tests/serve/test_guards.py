@@ -93,6 +93,12 @@ def test_requests_at_the_limits_pass(guarded):
         )
 
 
+def test_an_alignment_is_bounded(server):
+    asked = TRANSLATION | {"alignment": True}
+    assert server.http.post("/translate", json=asked | {"q": "Dog.".ljust(100_000)}).json()["alignment"]
+    assert "100,000" in refusal(server.http.post("/translate", json=asked | {"q": [" " * 50_001] * 2}), 400)
+
+
 def test_large_bodies_are_bounded_together_and_small_ones_still_pass(server):
     size = 9 * 2**20  # four fit
     with ExitStack() as stack:
@@ -116,6 +122,9 @@ def test_a_full_queue_says_when_to_retry_and_clients_that_hang_up_free_it(guarde
         for path, fields in (("/translate", TRANSLATION), ("/v1/completions", ENDLESS | {"stream": True})):
             refusal(response := guarded.http.post(path, json=fields), 429)
             assert int(response.headers["retry-after"]) >= 1
+        # Nor is a document parsed, to tell its language: this one would get a 400.
+        broken = {"files": {"file": ("a.json", b"{")}, "data": {"source": "auto", "target": "de"}}
+        refusal(guarded.http.post("/translate_file", **broken), 429)
         assert guarded.http.get("/health").json() == {"status": "ok"}
     until(lambda: guarded.metric("regard_queue_requests") == guarded.metric("regard_running_rows") == 0)
     assert guarded.metric("regard_cancelled_requests_total") == cancelled + 2

@@ -178,6 +178,7 @@ def test_files_that_cannot_be_translated_say_why(server):
     for name in ("a.pdf", "a.exe", "txt", ".txt", ".."):
         assert "must end in" in refusal(upload(server, name, b"Hello"), 400)
     assert "a.docx" in refusal(upload(server, "a.docx", b"Hello"), 400)
+    assert "German already" in refusal(upload(server, "a.txt", GERMAN.encode(), source="auto"), 400)
     assert "a.json:1" in refusal(upload(server, "a.json", b"{", source="auto"), 400)
     assert "multipart" in refusal(
         server.http.post("/translate_file", json=PAIR | {"file": ["a.txt", "Hi"]}), 400

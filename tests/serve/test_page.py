@@ -8,6 +8,8 @@ import pytest
 from browsing import chromium, visit
 from servers import KEY
 
+from regard.serve.libre.fields import MAX_ALIGNED
+
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=20_000)
 
@@ -30,17 +32,22 @@ def tab(browser):
 
 
 @pytest.fixture
-def page(tab, server):
+def blank(tab):
     """Every test also shows that the page logs no error and asks no other server for anything."""
     tab.errors.clear()
     tab.requests.clear()
-    tab.page.goto(server.url)
-    expect(tab.page.locator("#desk")).to_be_visible()
     yield tab.page
     tab.page.unroute_all(behavior="ignoreErrors")
     # Chromium itself logs each refusal and each lost connection.
     assert [error for error in tab.errors if not error.startswith("Failed to load resource")] == []
     assert [url for url in tab.requests if not url.startswith("http://127.0.0.1:")] == []
+
+
+@pytest.fixture
+def page(blank, server):
+    blank.goto(server.url)
+    expect(blank.locator("#desk")).to_be_visible()
+    return blank
 
 
 def ask(server, text, **fields):
@@ -146,7 +153,8 @@ def test_warnings_stand_beside_the_result_and_markup_stays_text(page, server):
     expect(page.locator("#warnings")).to_be_visible()
     assert MARKUP in reply["translatedText"]
     assert page.locator("img").count() == 0
-    enter(page, SENTENCE)
+    enter(page, SENTENCE.ljust(MAX_ALIGNED + 1))  # too long for attention, but still translated
+    expect(page.locator("#result")).to_contain_text("Hund")
     expect(page.locator("#warnings")).to_be_hidden()
 
 
@@ -215,7 +223,8 @@ def test_failures_are_explained_and_passing_ones_can_be_tried_again(page):
     expect(page.locator("#problem")).to_be_hidden()
 
 
-def test_languages_swap_where_the_pair_exists_and_arrows_follow_the_script(page):
+def test_languages_swap_where_the_pair_exists_and_arrows_follow_the_script(blank, server):
+    page = blank
     languages = [
         {"code": "en", "name": "English", "targets": ["de"]},
         {"code": "de", "name": "German", "targets": ["en"]},
@@ -224,7 +233,7 @@ def test_languages_swap_where_the_pair_exists_and_arrows_follow_the_script(page)
     hebrew = {"translatedText": "שלום עולם", "alignment": words}
     page.route("**/languages", lambda route: route.fulfill(json=languages))
     page.route("**/translate", lambda route: route.fulfill(json=hebrew))
-    page.reload()
+    page.goto(server.url)
     enter(page, "Hello world")
     page.focus("#result")
     page.keyboard.press("Home")
@@ -237,12 +246,11 @@ def test_languages_swap_where_the_pair_exists_and_arrows_follow_the_script(page)
     assert (fields["q"], fields["source"], fields["target"]) == ("שלום עולם", "de", "en")
 
 
-def test_the_page_works_under_a_proxys_path(page, server, tab):
-    prefix = f"{server.url}/tools/regard"
+def test_the_page_works_under_a_proxys_path(blank, server, tab):
+    page, prefix = blank, f"{server.url}/tools/regard"
     page.route(
         f"{prefix}/**", lambda route: route.continue_(url=route.request.url.replace(prefix, server.url))
     )
-    tab.requests.clear()
     page.goto(f"{prefix}/")
     expect(page.locator("#desk")).to_be_visible()
     drop(page, {"talk.srt": SUBTITLES})

@@ -143,7 +143,7 @@ async def test_under_load_every_answer_is_the_librarys(tiny, llama, tmp_path):
     async with serving(bart, marian, llama, bert, words, threads=2, beams=8) as service:
         *translated, summaries, written, vectors, by_ids, static = await asyncio.gather(
             *(service.translate([line], "en", "de") for line in lines),
-            service.summarize(None, [article, "Short."], beams=2),
+            service.summarize(None, [article, "Short."]),
             service.generate(llama, prompts, options | {"seed": 3}, copies=2),
             service.embed(None, texts),
             service.embed(str(bert), [[9, 8, 7]]),
@@ -152,7 +152,7 @@ async def test_under_load_every_answer_is_the_librarys(tiny, llama, tmp_path):
 
     expected = regard.Translator(marian, threads=1).translate(lines, beams=8)
     assert [(own.text, own.warnings) for (own,) in translated] == [(e.text, e.warnings) for e in expected]
-    assert summaries == regard.Summarizer(bart, threads=1).summarize_batch([article, "Short."], beams=2)
+    assert summaries == regard.Summarizer(bart, threads=1).summarize_batch([article, "Short."])
     generator = regard.Generator(llama, threads=1)
     assert written == [generator.generate(p, seed=seed, **options) for p in prompts for seed in (3, 4)]
     assert written[-1].prompt_tokens > 1024 > written[-3].prompt_tokens > 256

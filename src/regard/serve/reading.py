@@ -21,6 +21,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 MAX_FIELDS = 64  # of one object
 _SLOW_FORM = 2**16  # bytes whose decoding would keep other requests waiting
 _ABSENT = "is missing or empty"
+_NOT_UTF8 = "the form or the query string is not in UTF-8"
 _TYPE_NAME = re.compile(r"str|int|.*[\[-].*")  # pydantic's name for a branch of a union
 
 
@@ -45,6 +46,9 @@ async def any_fields(request: Request, settings: Settings) -> dict[str, Any]:
     if kind == "multipart/form-data":
         async with request.form(max_files=1, max_fields=most, max_part_size=settings.max_body) as form:
             fields = _grouped([(name, await _content(value)) for name, value in form.multi_items()])
+        # The parser takes what is not UTF-8 for Latin-1. Beside a file there are only codes and a key.
+        if "file" not in fields and body.decode(errors="ignore").encode() != body:
+            raise RefusalError(400, _NOT_UTF8)
     elif body and (kind.endswith("json") or body[:64].lstrip().startswith(b"{")):  # curl calls it a form
         fields = json_fields(body)
     else:
@@ -97,7 +101,7 @@ def _parse_form(data: bytes, most: int) -> dict[str, Any]:
             parse_qsl(data.decode(), keep_blank_values=True, errors="strict", max_num_fields=most)
         )
     except UnicodeDecodeError:
-        raise RefusalError(400, "the form or the query string is not in UTF-8") from None
+        raise RefusalError(400, _NOT_UTF8) from None
     except ValueError:
         raise RefusalError(400, f"the form has more than {most:,} fields; send fewer at a time") from None
 

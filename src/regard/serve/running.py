@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import ipaddress
 import signal
 import socket
@@ -17,6 +18,7 @@ from regard.serve.connection import Connection
 from regard.serve.libre.languages import Languages
 from regard.serve.libre.store import open_store
 from regard.serve.logs import log, start_logging
+from regard.serve.memory import trim_for_ever
 from regard.serve.names import ModelNames
 from regard.serve.settings import KEY_VARIABLE, Settings
 from regard.spec import DownloadProgress
@@ -49,7 +51,7 @@ def serve(
         is_loopback = ipaddress.ip_address(host).is_loopback
         if not is_loopback and settings.api_key is None:
             say("warning", f"whoever can reach this port may use the models; set a key in {KEY_VARIABLE}")
-        backend = Backend(settings, service, names, Languages(service.pairs), store)
+        backend = Backend(settings, service, names, Languages(service), store)
         config = uvicorn.Config(
             build_app(backend, is_loopback=is_loopback),
             http=Connection,
@@ -64,6 +66,7 @@ def serve(
         address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         server = _Server(config, backend, lambda: say("serving", address))
         start_logging()
+        gc.freeze()  # or each full collection would stop all requests to look through the modules and models
         server.run([listener])
         return not server.is_cut_short
 
@@ -96,10 +99,11 @@ class _Server(uvicorn.Server):
     async def main_loop(self) -> None:
         if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, self.handle_exit)
-        sweeper = asyncio.create_task(self._backend.store.sweep_for_ever())
+        chores = [asyncio.create_task(c) for c in (self._backend.store.sweep_for_ever(), trim_for_ever())]
         self._announce()
         await super().main_loop()
-        sweeper.cancel()
+        for chore in chores:
+            chore.cancel()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         if waiting := len(self.server_state.tasks):

@@ -12,6 +12,7 @@ from regard.serve.backend import backend_of
 from regard.serve.reading import any_fields, checked
 
 MAX_ALTERNATIVES = 10
+MAX_ALIGNED = 100_000  # characters, each of which takes some hundreds of bytes while the reply is made
 
 _Request = TypeVar("_Request", bound="KeyedRequest")
 _Item = TypeVar("_Item")

@@ -12,7 +12,7 @@ from regard.formats import FORMATS, formats_with_suffix
 from regard.serve.backend import backend_of
 from regard.serve.errors import PlainError, RefusalError
 from regard.serve.libre.fields import Detected, FileRequest, TranslatedFile, read
-from regard.serve.libre.languages import incoming, outgoing
+from regard.serve.libre.languages import incoming, is_same, name_of, outgoing
 from regard.serve.reference import MULTIPART, described, failures, reply
 
 SUFFIXES = list(dict.fromkeys(suffix for kind in FORMATS.values() for suffix in kind.suffixes.split()))
@@ -41,6 +41,10 @@ async def translate_file(request: Request) -> Response:
             source = backend.languages.source_for(source, confidence, target)
         else:
             source = incoming("source", asked.source)
+        if is_same(source, target):
+            raise RegardError(
+                f"{name.name} is taken to be in {name_of(source)} already; choose another source or target"
+            )
         done = await backend.service.translate_file(name.name, data, source, target)
         stored = await asyncio.to_thread(backend.store.put, f"{name.stem}.{target}{name.suffix}", done.data)
 

@@ -1,14 +1,12 @@
 """The languages of a server: their codes and names in the protocol, and telling which one a text is in."""
 
 import asyncio
-import io
 from collections.abc import Sequence
 from typing import Any
 
 from regard.errors import RegardError
-from regard.formats import load_format
-from regard.formats.document import Reading
 from regard.spec.languages import normalize_language, parse_language
+from regard.tasks.serving import Service
 from regard.text.sentences import has_letters
 
 _TABLE = """
@@ -43,9 +41,14 @@ def name_of(code: str) -> str:
     return NAMES.get(normalize_language(code), code)
 
 
+def is_same(source: str, target: str) -> bool:
+    return parse_language(source) == parse_language(target)
+
+
 class Languages:
-    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, service: Service) -> None:
         """A side that a model leaves open stands for all the languages that have a name."""
+        self._service, pairs = service, service.pairs
         self.targets: dict[str, list[str]] = {}  # of every language, by code
         expanded = {(s, t) for source, target in pairs for s in _all(source) for t in _all(target) if s != t}
         for source, target in sorted(expanded):
@@ -73,7 +76,7 @@ class Languages:
 
     async def detect_document(self, name: str, data: bytes, format: str) -> tuple[str, float]:
         """By its prose alone: markup and keys look like English."""
-        return (await self.detect(await asyncio.to_thread(_prose, name, data, format)))[0]
+        return (await self.detect([await self._service.prose(name, format, data, _SAMPLE)]))[0]
 
     def source_for(self, detected: str, confidence: float, target: str) -> str:
         """The language to translate from. For a text without letters, any will do."""
@@ -98,14 +101,3 @@ class Languages:
 
 def _all(side: str) -> list[str]:
     return list(NAMES) if side == "*" else [side]
-
-
-def _prose(name: str, data: bytes, format: str) -> list[str]:
-    texts, size = [], 0
-    reading = Reading(name=name, target="en", everything=True)  # plural forms need some language
-    for part in load_format(format)(io.BytesIO(data), reading):
-        for segment in part.segments:
-            texts.append(text := " ".join(item for item in segment.content if isinstance(item, str)))
-            if (size := size + len(text)) >= _SAMPLE:
-                return [" ".join(texts)]
-    return [" ".join(texts)]

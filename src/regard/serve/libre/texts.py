@@ -10,9 +10,8 @@ from regard.serve.errors import PlainError
 from regard.serve.libre import fields
 from regard.serve.libre.fields import Detected, TextsRequest, TranslateRequest, read
 from regard.serve.libre.files import SUFFIXES
-from regard.serve.libre.languages import incoming, name_of, outgoing
+from regard.serve.libre.languages import incoming, is_same, name_of, outgoing
 from regard.serve.reference import FORM, JSON, described, failures, reply
-from regard.spec.languages import parse_language
 from regard.tasks.serving import Answer, Attended
 
 router = APIRouter(tags=["LibreTranslate"], responses=failures(PlainError))
@@ -26,6 +25,11 @@ async def translate(request: Request) -> Response:
     backend, asked = backend_of(request), await read(request, TranslateRequest)
     if asked.alignment and asked.format == "html":
         raise RegardError("alignment is for the format text, and not for html")
+    if asked.alignment and (size := sum(map(len, asked.texts))) > fields.MAX_ALIGNED:
+        raise RegardError(
+            f"q has {size:,} characters, but the limit with alignment is {fields.MAX_ALIGNED:,}; "
+            "send less at a time, or leave alignment out"
+        )
     target, detected = incoming("target", asked.target), None
     if asked.source.lower() == "auto":
         source, confidence = await _detect(backend, asked)
@@ -99,7 +103,7 @@ async def _detect(backend: Backend, asked: TranslateRequest) -> tuple[str, float
 
 
 async def _answers(backend: Backend, asked: TranslateRequest, source: str, target: str) -> list[Answer]:
-    if parse_language(source) == parse_language(target):
+    if is_same(source, target):
         warning = f"the text is taken to be in {name_of(source)} already, and is left as it is"
         return [Answer(text, [], [warning]) for text in asked.texts]
     return await backend.service.translate(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import TypeVar
 
 from regard.errors import RegardError
@@ -14,18 +15,22 @@ from regard.tasks.embedding.model import EmbeddingModel
 from regard.tasks.options import SearchOptions
 from regard.tasks.serving.results import Ability, ServedModel, UnknownModelError
 from regard.tasks.serving.sharing import Shared
-from regard.tasks.serving.translating import Pairs, Translating
+from regard.tasks.serving.translating import Translating
 from regard.tasks.serving.writing import Writer
 from regard.tasks.summary.summarizing import Summarizing
+from regard.tasks.translation.pipeline import Pipeline
 
 _Model = TypeVar("_Model")
+
+_KEPT_PAIRS = 64  # a model that leaves a language open has any number
 
 
 class Catalogue:
     def __init__(self, names: Sequence[str], shared: Shared, progress: DownloadProgress | None) -> None:
         if not names:
             raise RegardError("there is nothing to serve; name a model with -m")
-        self._shared, self._translators = shared, list[Pairs]()
+        self._shared, self._translators = shared, list[Pipeline]()
+        self._pipeline = lru_cache(_KEPT_PAIRS)(self._find_pipeline)
         self._summarizers: dict[str, Summarizing] = {}
         self._writers: dict[str, Writer] = {}
         self._embedders: dict[str, EmbeddingModel] = {}
@@ -34,21 +39,10 @@ class Catalogue:
         self.pairs = tuple(sorted({pair for model in self.models for pair in model.pairs}))
         self.notices = list(dict.fromkeys(self.notices))
         # One that names its languages goes before one that would try any.
-        self._translators.sort(key=lambda pairs: not pairs.checkpoint.language_pairs)
+        self._translators.sort(key=lambda model: not model.checkpoint.language_pairs)
 
     def translating(self, source: str, target: str, options: SearchOptions) -> Translating:
-        languages = normalize_language(source), normalize_language(target)
-        for pairs in self._translators:
-            try:
-                task = pairs.checkpoint.translation(source, target)
-            except RegardError:
-                continue
-            return pairs.between(task, source, target, options)
-        able = describe(Direction(*pair) for pair in self.pairs)
-        raise RegardError(
-            f"no model here translates from {languages[0]} to {languages[1]}"
-            + (f", only {able}" if able else "; start the server with one that does")
-        )
+        return Translating(self._pipeline(source, target), options, source, target)
 
     def summarizer(self, name: str | None) -> Summarizing:
         return self._chosen(self._summarizers, name, "summarise")
@@ -58,6 +52,20 @@ class Catalogue:
 
     def embedder(self, name: str | None) -> EmbeddingModel:
         return self._chosen(self._embedders, name, "embed")
+
+    def _find_pipeline(self, source: str, target: str) -> Pipeline:
+        languages = normalize_language(source), normalize_language(target)
+        for model in self._translators:
+            try:
+                task = model.checkpoint.translation(source, target)
+            except RegardError:
+                continue
+            return model.for_task(task)
+        able = describe(Direction(*pair) for pair in self.pairs)
+        raise RegardError(
+            f"no model here translates from {languages[0]} to {languages[1]}"
+            + (f", only {able}" if able else "; start the server with one that does")
+        )
 
     def _chosen(self, able: dict[str, _Model], name: str | None, doing: str) -> _Model:
         remedy = f"name one of {', '.join(able)}" if able else "start the server with one that does"
@@ -97,7 +105,8 @@ class Catalogue:
             pairs = ((ANY, ANY),)
         if pairs:
             abilities.add("translate")
-            self._translators.append(Pairs(name, self._shared))
+            # With a prefix, it needs no pair yet.
+            self._translators.append(Pipeline(name, None, None, "", self._shared, None))
             for task in checkpoint.tasks:
                 ignored = (task.generation or checkpoint.required_generation()).ignored
                 self.notices += [f"{name}: its generation setting {each} is not applied" for each in ignored]

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import asdict
 from time import perf_counter
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ from regard.tasks.serving.scheduler import Scheduler
 from regard.tasks.serving.sharing import Shared
 from regard.tasks.serving.streams import Feed, Stream
 from regard.tasks.serving.threads import Threads
+from regard.tasks.serving.translating import first_prose
 from regard.tasks.summary.summarizing import SummaryOptions
 
 _Result = TypeVar("_Result")
@@ -106,16 +108,16 @@ class Service:
 
         return await self._answer(work, 1 + len(data))
 
+    async def prose(self, name: str, format: str, data: bytes, characters: int) -> str:
+        """So much of a document's first text, without its markup."""
+        return await self._answer(lambda: first_prose(name, format, data, characters), 1 + len(data))
+
     async def summarize(
-        self,
-        model: str | None,
-        texts: Sequence[str],
-        *,
-        max_words: int | None = None,
-        beams: int | None = None,
+        self, model: str | None, texts: Sequence[str], *, max_words: int | None = None
     ) -> list[Summary]:
+        """With the model's own beams: any other number would need a batch and a cache of its own."""
         summarizer = self._catalogue.summarizer(model)
-        options = SummaryOptions(max_words=max_words, beams=beams)
+        options = SummaryOptions(max_words=max_words)
 
         def work() -> list[Summary]:
             placed = [(f"texts[{index}]", text) for index, text in enumerate(checked_texts("texts", texts))]
@@ -198,8 +200,8 @@ class Service:
         self._admission.enter(size)
         job, start = Job(self._desks.for_size(size)), perf_counter()
 
-        def leave(_: object) -> None:
-            cancelled = outcome.cancelled() or isinstance(outcome.exception(), AbandonedError)
+        def leave(ended: Future[_Result]) -> None:
+            cancelled = ended.cancelled() or isinstance(ended.exception(), AbandonedError)
             self._admission.leave(size, perf_counter() - start, cancelled=cancelled)
 
         outcome = self._threads.submit(lambda: job.run(work))

@@ -2,7 +2,6 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from io import BytesIO
 from itertools import islice
 
@@ -10,32 +9,16 @@ import numpy as np
 
 from regard.formats import load_format
 from regard.formats.document import Part, Reading, Written
-from regard.spec import TranslationTask
 from regard.tasks.documents.recall import Recall
 from regard.tasks.options import SearchOptions
 from regard.tasks.results import Translated
 from regard.tasks.serving.results import Answer, Attended, TranslatedFile
-from regard.tasks.serving.sharing import Shared
 from regard.tasks.translation.alignment import Aligner, Alignment
 from regard.tasks.translation.pipeline import Pipeline
 from regard.text.content import content_of
 
-_KEPT_PAIRS = 64  # a model that leaves a language open has any number
 _MOST_SOURCES, _LEAST_WEIGHT = 8, 0.01  # of the words that a word attended to
 _ALIGNED_AT_ONCE = 64  # sentences
-
-
-class Pairs:
-    """All the language pairs of one model."""
-
-    def __init__(self, name: str, shared: Shared) -> None:
-        pipeline = Pipeline(name, None, None, "", shared, None)  # with a prefix, it needs no pair
-        self.checkpoint, self._pipeline = pipeline.checkpoint, lru_cache(_KEPT_PAIRS)(pipeline.for_task)
-
-    def between(
-        self, task: TranslationTask, source: str, target: str, options: SearchOptions
-    ) -> "Translating":
-        return Translating(self._pipeline(task), options, source, target)
 
 
 class Translating:
@@ -97,6 +80,17 @@ class Translating:
             alignments = aligner.align([pair for pair, _ in some])
             for (_, starts), alignment in zip(some, alignments, strict=True):
                 yield from _attended(alignment, *starts)
+
+
+def first_prose(name: str, format: str, data: bytes, characters: int) -> str:
+    reading = Reading(name=name, target="en", everything=True)  # plural forms need some language
+    text = ""
+    for part in load_format(format)(BytesIO(data), reading):
+        for segment in part.segments:
+            text += "".join(f"{item} " for item in segment.content if isinstance(item, str))
+            if len(text) >= characters:
+                return text[:characters]
+    return text
 
 
 def _located(source: str, result: Translated) -> Iterator[tuple[tuple[str, str], tuple[int, int]]]:

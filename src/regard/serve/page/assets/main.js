@@ -8,6 +8,7 @@ import { choose, chosenPair, offerLanguages, showDetected, swapLanguages } from 
 import { Problem, describeServer, translateFile, translateText } from "./server.js";
 
 const ALTERNATIVES = 3;
+const MAX_ALIGNED = 100_000; // characters: the server's limit, beyond which a text is only translated
 const LONG_TEXT = 400; // characters, beyond which the type is smaller
 
 let settings;
@@ -45,7 +46,8 @@ async function translate() {
 
 async function sendText(fields, signal) {
   const alternatives = $("others").getAttribute("aria-pressed") === "true" ? ALTERNATIVES : 0;
-  const asked = { ...fields, q: $("text").value, alignment: true, alternatives };
+  const q = $("text").value;
+  const asked = { ...fields, q, alignment: q.length <= MAX_ALIGNED, alternatives };
   showBusy(true);
   const reply = await translateText(asked, signal);
   showDetected(reply.detectedLanguage?.language ?? null);
