@@ -159,7 +159,7 @@ class Repairs:
                 *find_faults(passage.text, text, self._languages),
             )
         else:
-            text, faults = passage.text, (Fault("empty", "the model gave no words, so the source is kept"),)
+            text, faults = passage.text, (Fault("empty", "the model gave nothing usable, so the source is kept"),)
         return Candidate(text, score, faults, (fallback,) if fallback else ())
 
     def _completed(self, passage: Passage, found: list[Candidate]) -> list[Candidate]:
