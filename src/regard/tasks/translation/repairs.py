@@ -159,7 +159,8 @@ class Repairs:
                 *find_faults(passage.text, text, self._languages),
             )
         else:
-            text, faults = passage.text, (Fault("empty", "the model gave nothing usable, so the source is kept"),)
+            text = passage.text
+            faults = (Fault("empty", "the model gave nothing usable, so the source is kept"),)
         return Candidate(text, score, faults, (fallback,) if fallback else ())
 
     def _completed(self, passage: Passage, found: list[Candidate]) -> list[Candidate]:
