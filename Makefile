@@ -3,6 +3,8 @@ PYTHON ?= python3
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find native -type f)
 SOURCES := $(shell find src -type f ! -name '*.pyc')
 TEST := $(CURDIR)/.venv-test/bin
+# The tests start many processes: without cached bytecode, each would compile its imports again.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=passive $(TEST)/pytest
 
 .PHONY: demo test test-all bench bench-summarize bench-generate bench-embed bench-growth bench-serve
 .PHONY: bench-attention bench-train bench-language studies clean prerequisites
@@ -17,10 +19,10 @@ test: .venv-test/installed
 	$(TEST)/ruff format --check
 	$(TEST)/mypy
 	$(TEST)/lint-imports
-	OMP_WAIT_POLICY=passive $(TEST)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) --numprocesses 2 --dist loadfile
 
 test-all: test
-	$(TEST)/pytest -m slow
+	$(PYTEST) -m slow
 	for check in neon avx512 sanitizers; do \
 	  PATH="$(TEST):$$PATH" PYTHON="$(TEST)/python" tests/platforms/$$check.sh || exit; \
 	done
