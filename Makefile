@@ -51,10 +51,10 @@ studies: .venv-test/plotting
 clean:
 	rm -rf .venv .venv-test build
 
-# What a user gets: no torch, no test tools.
+# What a user gets, with no torch and no test tools. The benchmarks need the scores.
 .venv/installed: $(BUILD_INPUTS) $(SOURCES) | prerequisites
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet .
+	.venv/bin/python -m pip install --quiet '.[score]'
 	@touch $@
 
 # The tests import a small part of what is installed, so byte-compiling all of it would only cost time.

@@ -148,6 +148,7 @@ def test_the_base_install_translates_embeds_views_and_generates(base, tiny):
 @pytest.mark.parametrize(
     ("command", "extra"),
     [
+        ("score pairs.tsv --ref pairs.tsv", "score"),
         ("serve", "serve"),
         ("train translation --data pairs.tsv --from en --to de --out model", "train"),
         ("train words --text pairs.tsv --out model", "words"),

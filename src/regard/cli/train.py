@@ -187,8 +187,9 @@ def words(text: tuple[str, ...], assignments: tuple[str, ...], **options: Any) -
 @contextmanager
 def _training(assignments: tuple[str, ...], shorter_rows: str) -> Iterator[dict[str, Any]]:
     """Give the arguments that every recipe takes. `shorter_rows` is the recipe's way to save memory."""
-    if find_spec("torch") is None or find_spec("safetensors") is None:
-        raise RegardError(f"training needs PyTorch; {install_extra('train')}")
+    for module, name in ("torch", "PyTorch"), ("safetensors", "safetensors"), ("sacrebleu", "sacreBLEU"):
+        if find_spec(module) is None:
+            raise RegardError(f"training needs {name}; {install_extra('train')}")
     from regard.cli.training_display import TrainingDisplay
     from regard.train.allocation import keep_freed_memory
     from regard.train.configuration import parse_assignment

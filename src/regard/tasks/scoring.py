@@ -6,12 +6,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from regard.errors import RegardError
+from regard.errors import RegardError, install_extra
 from regard.files import StrPath, open_input
 from regard.tasks import rouge
 from regard.text.decoding import read_lines
@@ -126,27 +127,29 @@ def _read(path: StrPath | None) -> _Corpus:
 
 
 def _scorers(metrics: Sequence[str], language: str | None) -> _Scorers:
-    # Imported late: they would add to the start-up of every other command.
-    from sacrebleu.metrics.bleu import BLEU
-    from sacrebleu.metrics.chrf import CHRF
-
     from regard.spec import normalize_language
 
     code = "" if language is None else normalize_language(language)
-    scorers: dict[str, Metric] = {}
     for name in (names := [*map(str.lower, metrics)]):
         if name not in _KNOWN:
             raise RegardError(f"unknown metric {name!r}; choose from {', '.join(_KNOWN)}")
-        if name == "rouge":
-            continue
-        try:
-            scorers[name] = BLEU(trg_lang=code) if name == "bleu" else CHRF()
-        except RuntimeError as error:
-            raise RegardError(
-                f"BLEU for {code!r} needs a word splitter; run `pip install 'sacrebleu[{code}]'`, "
-                "or use `--metric chrf`"
-            ) from error
+    scorers = {name: _sacrebleu_metric(name, code) for name in names if name != "rouge"}
     return _Scorers(scorers, "rouge" in names, code or None)
+
+
+def _sacrebleu_metric(name: str, code: str) -> "Metric":
+    if find_spec("sacrebleu") is None:
+        raise RegardError(f"BLEU and chrF need sacreBLEU; {install_extra('score')}")
+    from sacrebleu.metrics.bleu import BLEU
+    from sacrebleu.metrics.chrf import CHRF
+
+    try:
+        return BLEU(trg_lang=code) if name == "bleu" else CHRF()
+    except RuntimeError as error:
+        raise RegardError(
+            f"BLEU for {code!r} needs a word splitter; run `pip install 'sacrebleu[{code}]'`, "
+            "or use `--metric chrf`"
+        ) from error
 
 
 def _score(hypotheses: _Corpus, references: list[_Corpus], scorers: _Scorers) -> list[Score]:

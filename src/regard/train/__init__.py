@@ -48,7 +48,7 @@ if not TYPE_CHECKING:  # a type checker would accept any name at all
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'regard.train' has no attribute {name!r}")
-        for needed in () if name == "train_words" else ("torch", "safetensors"):
+        for needed in () if name == "train_words" else ("torch", "safetensors", "sacrebleu"):
             if find_spec(needed) is None:
                 raise ModuleNotFoundError(f"{name} needs {needed}; {install_extra('train')}", name=needed)
         return getattr(import_module(f"regard.train.{_HOMES[name]}"), name)
