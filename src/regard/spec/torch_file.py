@@ -4,6 +4,7 @@ Such a file is a pickle, which may name any function to call. Here the few names
 tensors needs resolve to inert records, and every other name is refused.
 """
 
+import mmap
 import pickle
 import pickletools
 import struct
@@ -11,7 +12,7 @@ import zipfile
 from collections import OrderedDict
 from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from regard.errors import RegardError
 from regard.spec.config import Shape
@@ -131,6 +132,12 @@ def _read_zip(file: BufferedReader, path: Path) -> tuple[object, _Spans]:
 
 
 def _read_legacy(file: BufferedReader, path: Path) -> tuple[object, _Spans]:
+    # A file sets aside as much as a damaged length asks for. A map gives only what is there.
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+        return _read_pickles(cast(IO[bytes], mapped), path)
+
+
+def _read_pickles(file: IO[bytes], path: Path) -> tuple[object, _Spans]:
     """Five pickles, then each storage as a count and its elements, always little-endian."""
     if _Unpickler(file, path).load() != _LEGACY_MAGIC:
         raise ValueError("wrong magic number")
