@@ -37,7 +37,7 @@ def test_bfloat16_gives_nearly_the_same_vectors_in_float32(tiny):
 @torch.no_grad()
 def test_the_lstm_translator_encodes_too(tmp_path):
     torch.manual_seed(0)
-    model = nn.LSTMTranslator(nn.LSTMConfig(vocab_size=90, width=16, encoder_layers=2)).eval()
+    model = nn.LSTMTranslator(nn.LSTMTranslatorConfig(vocab_size=90, width=16, encoder_layers=2)).eval()
     model.save(tmp_path)
     encoder, _ = RunOptions().load_encoder(open_checkpoint(tmp_path))
     rows = [torch.tensor([sequence]) for sequence in SEQUENCES]
@@ -62,12 +62,12 @@ def test_a_loaded_encoder_is_saved_with_its_tokenizer(tiny, family, tmp_path):
 
 
 def test_the_pooling_is_saved_too(tiny, tmp_path):
-    assert nn.load(DEFAULT_EMBEDDING_MODEL).embedding_task == nn.EmbeddingTask(normalize=True, max_tokens=256)
+    assert nn.load(DEFAULT_EMBEDDING_MODEL).embedding_task == nn.EmbeddingTask(normalize=True, window=256)
     model = nn.load(tiny("bert")[0])
-    task = nn.EmbeddingTask(pooling="max", max_tokens=9, prompts={"query": "q: "}, default_prompt="q: ")
+    task = nn.EmbeddingTask(pooling="max", window=9, prompts={"query": "q: "}, default_prefix="q: ")
     model.embedding_task = task
     model.save(tmp_path)
     assert open_checkpoint(tmp_path).embedding() == nn.load(tmp_path).embedding_task == task
-    model.embedding_task = replace(task, max_tokens=301)
+    model.embedding_task = replace(task, window=301)
     with pytest.raises(RegardError, match="at most the model's 300 positions"):
         model.save(tmp_path)

@@ -19,7 +19,7 @@ from regard.spec import open_checkpoint
 from regard.spec.exporting import export_model
 
 FIXTURE = FORMAT_1.with_name("format_1_lstm")  # written once: every release must open it
-CONFIG = nn.LSTMConfig(vocab_size=13, width=16, encoder_layers=2, decoder_layers=2, feed_forward=20)
+CONFIG = nn.LSTMTranslatorConfig(vocab_size=13, width=16, encoder_layers=2, decoder_layers=2, feed_forward=20)
 SOURCE_LENGTHS, TARGET_LENGTHS = [3, 7, 1, 0, 5], [6, 2, 0, 3, 6]
 
 
@@ -184,7 +184,7 @@ def test_what_it_cannot_do_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda m: nn.LSTMTranslator({}), "config must be an LSTMConfig"),
+        (lambda m: nn.LSTMTranslator({}), "config must be an LSTMTranslatorConfig"),
         (lambda m: replace(CONFIG, width=15), "width must be even"),
         (lambda m: m.encode([[1]]), "tokens must be a tensor of ids"),
         (lambda m: m(ids(1, 2), torch.tensor([[13]])), "target holds the id 13"),

@@ -26,7 +26,7 @@ def embedded(folder, text):
     checkpoint = open_checkpoint(folder)
     task = checkpoint.embedding()
     encoder, _ = RunOptions(precision="float32", threads=1).load_encoder(checkpoint)
-    states = encoder.encode([checkpoint.tokenizer.encode(task.default_prompt + text)], 3)
+    states = encoder.encode([checkpoint.tokenizer.encode(task.default_prefix + text)], 3)
     vector = {"mean": states.mean(0), "max": states.max(0), "first": states[0], "last": states[-1]}[
         task.pooling
     ]
@@ -98,13 +98,13 @@ def test_an_encoder_neither_writes_text_nor_is_exported(tiny, tmp_path):
 
 def test_the_default_model_is_read_with_its_own_limit():
     checkpoint = open_checkpoint(DEFAULT_EMBEDDING_MODEL)
-    assert checkpoint.embedding() == EmbeddingTask(pooling="mean", normalize=True, max_tokens=256)
+    assert checkpoint.embedding() == EmbeddingTask(pooling="mean", normalize=True, window=256)
     assert len(checkpoint.tokenizer.encode("a " * 300)) == 302  # its tokenizer.json would cut at 128
 
 
 @pytest.mark.parametrize(("family", "tokens"), [("bert", 300), ("roberta", 298), ("t5", 512), ("gpt2", 256)])
 def test_a_model_that_says_nothing_is_averaged(tiny, family, tokens):
-    assert open_checkpoint(tiny(family)[0]).embedding() == EmbeddingTask(pooling="mean", max_tokens=tokens)
+    assert open_checkpoint(tiny(family)[0]).embedding() == EmbeddingTask(pooling="mean", window=tokens)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_old_and_new_files_mean_what_they_do_to_sentence_transformers(
     theirs.save(str(tmp_path / "new"), create_model_card=False)
     for folder in (embedding_folder, tmp_path / "new"):
         np.testing.assert_allclose(embedded(folder, text), theirs.encode(text), atol=1e-5)
-        assert open_checkpoint(folder).embedding().max_tokens == theirs.max_seq_length == 40
+        assert open_checkpoint(folder).embedding().window == theirs.max_seq_length == 40
 
 
 def test_a_dense_layer_gives_a_row_the_same_bits_in_any_company(embedding_folder):

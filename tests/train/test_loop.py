@@ -200,6 +200,14 @@ def test_epochs_are_the_length_when_no_other_is_given(tmp_path):
     objective.epoch = lambda step: step / 4
     outcome = regress(objective, tmp_path, epochs=2.5)
     assert (outcome.reason, outcome.steps) == ("epochs", 10)
+    assert regress(objective, tmp_path / "usual").steps == 40
+
+
+def test_ten_epochs_replace_a_resumed_runs_length_like_any_other_number(tmp_path):
+    objective = Regression()
+    objective.epoch = lambda step: step / 2
+    regress(objective, tmp_path, epochs=4, pause_at=2)
+    assert regress(objective, tmp_path, epochs=10, resume=True).steps == 20
 
 
 def test_the_log_holds_the_mean_loss_of_each_stretch(tmp_path):

@@ -20,7 +20,7 @@ from regard.cli.embedding import embedding_model
 @click.option("--layer", metavar="N", type=int, help="0 goes into the first layer.  [default: -1, the last]")
 @click.option("--pooling", metavar="NAME", help="mean, first, last or max.  [default: the model's]")
 @click.option("--normalize/--no-normalize", default=None, help="Scale to length 1.  [default: the model's]")
-@click.option("--prompt", metavar="NAME", help="One of the model's own prefixes, such as query.")
+@click.option("--prompt-name", metavar="NAME", help="One of the model's own prefixes, such as query.")
 @flags.prefix("each line")
 @flags.running("Windows")
 @flags.strict
@@ -33,7 +33,7 @@ def embed(
     layer: int | None,
     pooling: Any,
     normalize: bool | None,
-    prompt: str | None,
+    prompt_name: str | None,
     prefix: str | None,
     strict: bool,
     **running: Any,
@@ -57,7 +57,7 @@ def embed(
 
     run_options, target = RunOptions(**running), Output(output, format, words=words)
     options = EmbeddingOptions(
-        layer=layer, pooling=pooling, normalize=normalize, prompt=prompt, prefix=prefix
+        layer=layer, pooling=pooling, normalize=normalize, prompt_name=prompt_name, prefix=prefix
     )
     # Both files are opened first, so that a mistake in a name shows before a long download.
     with (

@@ -10,7 +10,7 @@ from regard.cli.console import Bars
 
 @click.command()
 @click.argument("model")
-@flags.folder("-o", "--output", help="The folder to write.")
+@flags.folder("-o", "--output", "--out", help="The folder to write.")
 @flags.overwrite
 def export(model: str, output: str, overwrite: bool) -> None:
     """Write a model in the layout that transformers loads.

@@ -96,7 +96,7 @@ def precision(default: str) -> Callable[[_Command], _Command]:
 def running(units: str | None) -> Callable[[_Command], _Command]:
     """How a model is run, on so many `units` at once if that can be chosen."""
     batch_size = click.option(
-        "--batch-size", metavar="N", type=int, help=f"{units} at once; changes no result."
+        "--batch-size", metavar="N", type=int, help=f"{units} at once; on the engine, it changes no result."
     )
     profile = click.option(
         "--profile", is_flag=True, expose_value=False, callback=_profile, help="Show where the time went."

@@ -10,7 +10,7 @@ import click
 
 from regard.cli import flags
 from regard.cli.console import Bars, say
-from regard.errors import RegardError
+from regard.errors import RegardError, install_extra
 from regard.serve.settings import DEFAULT_MODEL, KEY_VARIABLE, Settings
 from regard.tasks.options import DEFAULT_BEAMS
 
@@ -69,7 +69,7 @@ def serve(
     # Not by click, to which an empty variable is none: a secret that failed to arrive must not open the door.
     settings = Settings(api_key=os.environ.get(KEY_VARIABLE) if api_key is None else api_key, **given)
     if missing := [name for name in _EXTRA if find_spec(name) is None]:
-        raise RegardError(f"serving needs {missing[0]}; install regard with its `serve` extra")
+        raise RegardError(f"serving needs {missing[0]}; {install_extra('serve')}")
 
     from regard.serve import running
     from regard.tasks.loading import RunOptions

@@ -40,7 +40,7 @@ def _settings(example: str) -> Callable[[Callable[..., None]], Callable[..., Non
     )
 
 
-_out = flags.folder("-o", "--out", help="The model's folder.")
+_out = flags.folder("-o", "--out", "--output", help="The model's folder.")
 _shared_options = flags.together(
     click.option("--init", metavar="MODEL", help="Fine-tune this model, in place of a preset."),
     click.option("--minutes", metavar="M", type=float, help="The time for the whole command."),

@@ -1,7 +1,9 @@
 """A loaded model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,6 @@ from regard.kernels import Lanes, Precision, Program, ThreadPool, choose_variant
 from regard.protocol import Floats, Ids
 from regard.spec import (
     Checkpoint,
-    LSTMConfig,
     LSTMLanguageConfig,
     SHARNNConfig,
     TransformerConfig,
@@ -24,10 +25,17 @@ from regard.spec import (
 )
 from regard.spec.architectures import ModelConfig
 
+_DECODERS: dict[type[ModelConfig], Callable[[Any, Weights], Network]] = {
+    TransformerConfig: partial(Stack, "decoder"),
+    TransformerXLConfig: TransformerXL,
+    SHARNNConfig: SHARNN,
+    LSTMLanguageConfig: LSTM,
+}
+
 
 def unsupported(config: ModelConfig) -> str | None:
     """What the engine lacks to run this model, if anything."""
-    return f"architecture {config.architecture}" if isinstance(config, LSTMConfig) else None
+    return None if type(config) in _DECODERS else f"architecture {config.architecture}"
 
 
 class Model:
@@ -52,7 +60,7 @@ class Model:
         self.variant = choose_variant()
         self.lanes = Lanes(threads)
         weights = Weights(checkpoint, precision, self.variant, self.pool, cache=cache)
-        self.decoder = None if config.kind == "encoder-only" else _decoder(config, weights)
+        self.decoder = None if config.kind == "encoder-only" else _DECODERS[type(config)](config, weights)
         self.encoder: Stack | None = None
         if isinstance(config, TransformerConfig) and config.encoder:
             self.encoder = Stack("encoder", config, weights)
@@ -88,18 +96,6 @@ class Model:
         self.decoder.describe_logits(decoding, states, logits)
         decoding.run(self.pool, len(target))
         return logits
-
-
-def _decoder(config: ModelConfig, weights: Weights) -> Network:
-    match config:
-        case TransformerXLConfig():
-            return TransformerXL(config, weights)
-        case SHARNNConfig():
-            return SHARNN(config, weights)
-        case LSTMLanguageConfig():
-            return LSTM(config, weights)
-    assert isinstance(config, TransformerConfig)
-    return Stack("decoder", config, weights)
 
 
 def _alone(network: Network, tokens: Sequence[int]) -> Inputs:

@@ -9,7 +9,7 @@ from regard.spec.hub import download
 from regard.spec.hub_client import DownloadProgress
 from regard.spec.language_configs import LSTMLanguageConfig, SHARNNConfig, TransformerXLConfig
 from regard.spec.languages import normalize_language
-from regard.spec.lstm_config import LSTMConfig
+from regard.spec.lstm_config import LSTMTranslatorConfig
 from regard.spec.task import Task
 from regard.spec.tokenizer import Tokenizer
 from regard.spec.translation import TranslationTask, default_translation_model
@@ -22,8 +22,8 @@ __all__ = [
     "DownloadProgress",
     "EmbeddingTask",
     "GenerationSettings",
-    "LSTMConfig",
     "LSTMLanguageConfig",
+    "LSTMTranslatorConfig",
     "SHARNNConfig",
     "StackConfig",
     "Task",

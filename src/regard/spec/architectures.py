@@ -8,8 +8,10 @@ from typing import get_args
 
 from regard.spec.config import TransformerConfig
 from regard.spec.language_configs import LSTMLanguageConfig, SHARNNConfig, TransformerXLConfig
-from regard.spec.lstm_config import LSTMConfig
+from regard.spec.lstm_config import LSTMTranslatorConfig
 
-ModelConfig = TransformerConfig | LSTMConfig | TransformerXLConfig | SHARNNConfig | LSTMLanguageConfig
+ModelConfig = (
+    TransformerConfig | LSTMTranslatorConfig | TransformerXLConfig | SHARNNConfig | LSTMLanguageConfig
+)
 
 ARCHITECTURES: dict[str, type[ModelConfig]] = {kind.architecture: kind for kind in get_args(ModelConfig)}

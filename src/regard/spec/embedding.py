@@ -36,18 +36,18 @@ class EmbeddingTask:
 
     pooling: Pooling = "mean"
     normalize: bool = False
-    max_tokens: int  # that the model reads at once, counting the special tokens
+    window: int  # that the model reads at once, counting the special tokens
     lowercase: bool = False  # whether a text is lowered before the tokenizer sees it
     prompts: Mapping[str, str] = field(default_factory=dict)  # by name; each goes before a text
-    default_prompt: str = ""  # the text of the one that is used when none is named
+    default_prefix: str = ""  # the text of the one that is used when none is named
     dense: tuple[Dense, ...] = ()
 
     def __post_init__(self) -> None:
         check = Fields(self)
         check.choice("pooling", get_args(Pooling))
         check.flags("normalize", "lowercase")
-        check.whole("max_tokens", most=2**31 - 1)
-        check.typed("default_prompt", str, "a string")
+        check.whole("window", most=2**31 - 1)
+        check.typed("default_prefix", str, "a string")
         prompts = self.prompts
         if not isinstance(prompts, Mapping) or not all(isinstance(text, str) for text in prompts.values()):
             raise check.invalid("prompts", "a text for each name")
@@ -58,7 +58,7 @@ class EmbeddingTask:
 
 
 def default_embedding(config: ModelConfig) -> EmbeddingTask:
-    return EmbeddingTask(max_tokens=min(config.max_positions or _USUAL_TOKENS, _MOST_TOKENS))
+    return EmbeddingTask(window=min(config.max_positions or _USUAL_TOKENS, _MOST_TOKENS))
 
 
 def read_embedding(folder: Path, config: ModelConfig) -> EmbeddingTask | None:
@@ -82,10 +82,10 @@ def read_embedding(folder: Path, config: ModelConfig) -> EmbeddingTask | None:
     return EmbeddingTask(
         pooling=_pooling(Settings.read(folder / modules[1].folder / layout.CONFIG)),
         normalize=modules[-1].kind == "Normalize",
-        max_tokens=_max_tokens(folder, encoder, config),
+        window=_window(folder, encoder, config),
         lowercase=encoder.flag("do_lower_case", False),
         prompts=prompts,
-        default_prompt=general.choice("default_prompt_name", prompts) if has_default else "",
+        default_prefix=general.choice("default_prompt_name", prompts) if has_default else "",
         dense=tuple(dense),
     )
 
@@ -119,7 +119,7 @@ def _pooling(settings: Settings) -> Pooling:
     return _POOLINGS[modes]
 
 
-def _max_tokens(folder: Path, encoder: Settings, config: ModelConfig) -> int:
+def _window(folder: Path, encoder: Settings, config: ModelConfig) -> int:
     """Newer versions of the library leave it to the tokenizer, for which 1e30 means that there is none."""
     positions = config.max_positions or _USUAL_TOKENS
     if "max_seq_length" in encoder:

@@ -84,7 +84,8 @@ def _explain(model: HubModel, error: Exception) -> RegardError:
     if isinstance(error, errors.RevisionNotFoundError):
         kind, cause = RegardError, f"it has no revision {model.revision}"
     elif isinstance(error, errors.GatedRepoError) or status == 403:
-        kind, cause = RegardError, "the hub denies access to it (set HF_TOKEN if you have been given access)"
+        kind, cause = RegardError, "it is no folder here, and the hub denies access to it"
+        cause += " (set HF_TOKEN if you have been given access)"
     elif status in (401, 404):
         kind, cause = RegardError, "it is neither a public model on the hub nor a folder here"
     elif status is not None:

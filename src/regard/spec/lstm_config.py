@@ -9,7 +9,7 @@ from regard.spec.fields import Fields
 
 
 @dataclass(frozen=True, kw_only=True)
-class LSTMConfig:
+class LSTMTranslatorConfig:
     """Stored models hold these fields by name, so a field's name and default never change."""
 
     architecture: ClassVar[str] = "lstm_translator"

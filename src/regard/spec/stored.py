@@ -71,8 +71,8 @@ class Description:
                 "a stored model has no place for the dense layers that follow pooling; "
                 "set the model's `embedding_task` to None to save it without them"
             )
-        if self.embedding and self.embedding.max_tokens > (most := self.model.max_positions or 2**31):
-            raise RegardError(f"embedding: max_tokens must be at most the model's {most} positions")
+        if self.embedding and self.embedding.window > (most := self.model.max_positions or 2**31):
+            raise RegardError(f"embedding: window must be at most the model's {most} positions")
 
     @classmethod
     def read(cls, settings: Settings) -> Self:

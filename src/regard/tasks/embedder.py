@@ -64,16 +64,16 @@ class Embedder:
         layer: int | None = None,
         pooling: Pooling | None = None,
         normalize: bool | None = None,
-        prompt: str | None = None,
+        prompt_name: str | None = None,
         prefix: str | None = None,
     ) -> Floats:
         """A float32 row for each text. What no vector stands for is named through Python's `warnings`.
 
         An option that is None is the model's own. A negative `layer` counts from the last. `prefix` goes
-        before each text, and `prompt` names one of the model's own prefixes, such as "query".
+        before each text, and `prompt_name` names one of the model's own prefixes, such as "query".
         """
         options = EmbeddingOptions(
-            layer=layer, pooling=pooling, normalize=normalize, prompt=prompt, prefix=prefix
+            layer=layer, pooling=pooling, normalize=normalize, prompt_name=prompt_name, prefix=prefix
         )
         embedded = self._model.texts(list(checked_texts("texts", texts)), options)
         _warn([f"texts[{row}]: {warning}" for row, warning in embedded.warnings])
@@ -85,11 +85,11 @@ class Embedder:
         *,
         layer: int | None = None,
         normalize: bool = False,
-        prompt: str | None = None,
+        prompt_name: str | None = None,
         prefix: str | None = None,
     ) -> WordVectors:
         """A row for each word and each sign of punctuation: the mean of its tokens' vectors."""
-        options = EmbeddingOptions(layer=layer, normalize=normalize, prompt=prompt, prefix=prefix)
+        options = EmbeddingOptions(layer=layer, normalize=normalize, prompt_name=prompt_name, prefix=prefix)
         require_text("text", text)
         return word_vectors(self._model, [text], options)[0]
 
@@ -103,7 +103,7 @@ class Embedder:
         layer: int | None = None,
         pooling: Pooling | None = None,
         normalize: bool | None = None,
-        prompt: str | None = None,
+        prompt_name: str | None = None,
         prefix: str | None = None,
     ) -> list[str]:
         """Write a row for each line to `output`, and return the warnings with their lines.
@@ -112,7 +112,7 @@ class Embedder:
         line's words and their vectors. The output is replaced only once all of it is done.
         """
         options = EmbeddingOptions(
-            layer=layer, pooling=pooling, normalize=normalize, prompt=prompt, prefix=prefix
+            layer=layer, pooling=pooling, normalize=normalize, prompt_name=prompt_name, prefix=prefix
         )
         require_type("path", path, str | os.PathLike, "a path")
         require_type("output", output, str | os.PathLike, "a path")

@@ -39,6 +39,11 @@ class RunOptions:
 
             present_device(self.device)
 
+    def precision_for(self, checkpoint: Checkpoint) -> Precision:
+        """What "auto" comes to."""
+        has_int8 = self.device == "cpu" and not engine.unsupported(checkpoint.config)
+        return "float32" if self.precision == "auto" and not has_int8 else _PRECISIONS[self.precision]
+
     def load(self, checkpoint: Checkpoint, *, cache: bool = True, memory: int | None = None) -> Decoders:
         """`memory` replaces the config's."""
         if model := self.on_engine(checkpoint, cache=cache, memory=memory):
@@ -71,7 +76,7 @@ class RunOptions:
         if lacking := engine.unsupported(checkpoint.config):
             self._require_torch(f"{checkpoint.name}, with its {lacking},")
             return None
-        precision, threads = _PRECISIONS[self.precision], self.threads or default_threads()
+        precision, threads = self.precision_for(checkpoint), self.threads or default_threads()
         return engine.Model(checkpoint, precision, threads, cache=cache, memory=memory)
 
     def _require_torch(self, subject: str) -> None:

@@ -1,7 +1,7 @@
 """The settings that a caller gives, checked in one place."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
@@ -29,6 +29,12 @@ def placed(place: str) -> Iterator[None]:
         yield
     except RegardError as error:
         raise type(error)(f"{place}: {error}") from None
+
+
+def require_list(name: str, texts: object) -> None:
+    """A string would pass for a list of its letters."""
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+        raise RegardError(f"{name} must be a list of strings, not {type(texts).__name__}")
 
 
 def require_progress(progress: object) -> None:

@@ -2,14 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import partial
 
-from regard.errors import RegardError
 from regard.files import StrPath
 from regard.tasks.loading import RunOptions
-from regard.tasks.options import require_progress, require_type
+from regard.tasks.options import require_list, require_progress, require_type
 from regard.tasks.results import Summary
 from regard.tasks.summary.prose import read_texts
 from regard.tasks.summary.summarizing import Summarizing, SummaryOptions
@@ -57,8 +56,7 @@ class Summarizer:
     ) -> list[Summary]:
         """For each text, in order, the result that `summarize` would give it, but sooner."""
         options = SummaryOptions(max_words=max_words, beams=beams)
-        if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
-            raise RegardError(f"texts must be a list of strings, not {type(texts).__name__}")
+        require_list("texts", texts)
         placed = [(f"texts[{index}]", text) for index, text in enumerate(texts)]
         for place, text in placed:
             require_type(place, text, str, "a string")

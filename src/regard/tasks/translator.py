@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -15,7 +15,7 @@ from regard.tasks.documents.memory import open_memory
 from regard.tasks.documents.recall import Recall, refuse_memory_when_raw
 from regard.tasks.documents.running import Run, Severity, translate_files
 from regard.tasks.loading import RunOptions
-from regard.tasks.options import DEFAULT_BEAMS, SearchOptions, require_progress, require_type
+from regard.tasks.options import DEFAULT_BEAMS, SearchOptions, require_list, require_progress, require_type
 from regard.tasks.results import Translation
 from regard.tasks.translation.pipeline import Pipeline
 from regard.text.content import Content, content_of
@@ -104,8 +104,7 @@ class Translator:
             protect=_patterns(protect),
         )
         refuse_memory_when_raw(options, memory := _name("memory", memory))
-        if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
-            raise RegardError(f"texts must be a list of strings, not {type(texts).__name__}")
+        require_list("texts", texts)
         placed = list(_placed(texts))
         with nullcontext() if memory is None else open_memory(memory) as opened:
             found = Recall(self._pipeline, options, opened, *self._languages).translate(placed)

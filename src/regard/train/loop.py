@@ -61,7 +61,7 @@ def fit(
     ) as run:
         if isinstance(objective.module, Model):
             run.team.by_leader(run.folder.make_room_for_stored_model)
-        has_length = bool(settings.minutes or settings.steps) or settings.epochs != TrainSettings.epochs
+        has_length = bool(settings.minutes or settings.steps or settings.epochs)
         return Loop(run, objective, run.adopt(settings, has_length=has_length)).train()
 
 

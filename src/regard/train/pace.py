@@ -9,6 +9,7 @@ from regard.train.state import Position
 _EXIT_SECONDS = 1.0  # what Python takes to unload torch
 _UNMEASURED_ENDING = 0.1  # of a timed run, until a validation has been timed
 _FEWEST_STEPS_BETWEEN = 100
+_USUAL_EPOCHS = 10
 
 
 class Pace:
@@ -28,7 +29,8 @@ class Pace:
             spent = at.seconds - at.first_step_at
             allowed = 60 * settings.minutes - self._reserve(at) - at.first_step_at
             shares.append((spent / max(allowed, 1e-9) if at.step else 0.0, "minutes"))
-        share, limit = max(shares or [((self._epoch(at.step) or 0) / settings.epochs, "epochs")])
+        epochs = settings.epochs or _USUAL_EPOCHS
+        share, limit = max(shares or [((self._epoch(at.step) or 0) / epochs, "epochs")])
         return min(share, 1.0), limit
 
     def seconds_left(self, at: Position) -> float:

@@ -14,7 +14,7 @@ from regard.files import StrPath
 from regard.nn.models.failures import plain_memory_errors
 from regard.nn.models.loading import present_device
 from regard.spec.reading import brief
-from regard.tasks.options import require_type
+from regard.tasks.options import require_progress, require_type
 from regard.train.folder import RunFolder
 from regard.train.settings import LENGTHS, TrainSettings
 from regard.train.state import Header, read_header
@@ -95,8 +95,7 @@ def open_run(
     started = time.monotonic() if started is None else started
     for name, flag in (("resume", resume), ("overwrite", overwrite)):
         require_type(name, flag, bool, "True or False")
-    if not (progress is None or callable(progress)):
-        raise RegardError(f"progress must be a function, not {type(progress).__name__}")
+    require_progress(progress)
     if (device := present_device(device)).type == "meta":
         raise RegardError("the device meta holds no weights to train; use cpu, cuda or mps")
     folder = RunFolder(place)

@@ -16,7 +16,7 @@ class TrainSettings:
 
     minutes: float | None = None
     steps: int | None = None
-    epochs: float = 10.0  # the length of a run that has neither minutes nor steps
+    epochs: float | None = None  # the length of a run that has neither minutes nor steps; None is 10
     pause_at: int | None = None  # a step after which to save and stop, as Ctrl-C would
     seed: int = 0
 
@@ -56,7 +56,8 @@ class TrainSettings:
             check.number("minutes", 1e-3, 1e7)
         for name in ("steps", "pause_at", "validate_every"):
             check.whole(name, most=2**31 - 1, optional=True)
-        check.number("epochs", 1e-6, 1e9)
+        if self.epochs is not None:
+            check.number("epochs", 1e-6, 1e9)
         check.whole("seed", least=0, most=2**63 - 1)
         for name in ("validations", "log_every"):
             check.whole(name)

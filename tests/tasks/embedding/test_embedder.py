@@ -76,14 +76,14 @@ def test_a_models_own_prompts_pooling_and_dense_layer_are_those_of_sentence_tran
     ours = regard.Embedder(tmp_path, precision="float32", threads=1)
     documents, (query,) = theirs.encode(TEXTS), theirs.encode(["the dog"], prompt_name="query")
     close(ours.embed(TEXTS), documents)
-    close(ours.embed(["the dog"], prompt="query")[0], query)
+    close(ours.embed(["the dog"], prompt_name="query")[0], query)
     close(ours.embed(TEXTS, prefix=""), theirs.encode(TEXTS, prompt=""))
     assert (ours.embed([]).shape, ours.embed(TEXTS, layer=1).shape[1]) == ((0, 20), 48)
 
     cosines = documents @ query / np.linalg.norm(documents, axis=1) / np.linalg.norm(query)
     close([found.similarity for found in ours.neighbors("the dog", among=TEXTS)], np.sort(cosines)[::-1])
     with pytest.raises(regard.RegardError, match=r"no prompt named 'question' \(it has .*query"):
-        ours.embed(TEXTS, prompt="question")
+        ours.embed(TEXTS, prompt_name="question")
 
 
 @pytest.mark.slow
@@ -254,8 +254,8 @@ def test_counting_models_take_their_vocabulary_from_a_corpus():
         (["a"], {"layer": "1"}, "the layer must be a whole number"),
         (["a"], {"pooling": "cls"}, "pooling must be one of mean, first, last, max"),
         (["a"], {"normalize": 1}, "normalize must be True or False"),
-        (["a"], {"prompt": "query"}, "(it has none)"),
-        (["a"], {"prompt": "query", "prefix": "a"}, "give either it or a prefix"),
+        (["a"], {"prompt_name": "query"}, "(it has none)"),
+        (["a"], {"prompt_name": "query", "prefix": "a"}, "give either it or a prefix"),
         (["a"], {"prefix": "the " * 150}, "the prefix has 150 tokens"),
     ],
 )

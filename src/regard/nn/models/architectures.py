@@ -9,7 +9,13 @@ from regard.nn.models.lstm import LSTMTranslator
 from regard.nn.models.sha_rnn import SHARNN
 from regard.nn.models.transformer import Transformer
 from regard.nn.models.transformer_xl import TransformerXL
-from regard.spec import LSTMConfig, LSTMLanguageConfig, SHARNNConfig, TransformerConfig, TransformerXLConfig
+from regard.spec import (
+    LSTMLanguageConfig,
+    LSTMTranslatorConfig,
+    SHARNNConfig,
+    TransformerConfig,
+    TransformerXLConfig,
+)
 from regard.spec.architectures import ModelConfig
 
 AnyModel = Transformer | LSTMTranslator | TransformerXL | SHARNN | LSTMLanguageModel
@@ -22,7 +28,7 @@ class Architecture(NamedTuple):
 
 ARCHITECTURES: dict[type[ModelConfig], Architecture] = {
     TransformerConfig: Architecture(Transformer, transformer_decoding),
-    LSTMConfig: Architecture(LSTMTranslator, LSTMDecoding),
+    LSTMTranslatorConfig: Architecture(LSTMTranslator, LSTMDecoding),
     TransformerXLConfig: Architecture(TransformerXL, MemoryDecoding),
     SHARNNConfig: Architecture(SHARNN, MemoryDecoding),
     LSTMLanguageConfig: Architecture(LSTMLanguageModel, MemoryDecoding),

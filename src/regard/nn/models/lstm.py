@@ -20,17 +20,17 @@ from regard.nn.models.sequences import Sequences
 from regard.nn.models.vocabulary import Embedding, Output
 from regard.nn.operations import add_dropped
 from regard.nn.operations.dispatch import suits_kernels
-from regard.spec import LSTMConfig
+from regard.spec import LSTMTranslatorConfig
 
 
-class LSTMTranslator(Model[LSTMConfig]):
+class LSTMTranslator(Model[LSTMTranslatorConfig]):
     """A bidirectional LSTM encoder, and an LSTM decoder that attends with one head.
 
     It takes whole, padded and packed rows as `Transformer` does. Results at padding mean nothing.
     """
 
-    def __init__(self, config: LSTMConfig, *, attention: AttentionFunction | None = None) -> None:
-        require_config(config, LSTMConfig)
+    def __init__(self, config: LSTMTranslatorConfig, *, attention: AttentionFunction | None = None) -> None:
+        require_config(config, LSTMTranslatorConfig)
         super().__init__(config)
         self.dropout = config.dropout
         deviation = config.width**-0.5  # untrained, it gives logits with a deviation near 1
@@ -154,7 +154,7 @@ class LSTMState:
 
 
 class _Encoder(torch.nn.Module):
-    def __init__(self, config: LSTMConfig) -> None:
+    def __init__(self, config: LSTMTranslatorConfig) -> None:
         super().__init__()
         self.dropout = config.dropout
         self.rightward = _lstms(config.encoder_layers, config.width, config.width // 2)
@@ -181,7 +181,7 @@ class _Decoder(torch.nn.Module):
     knows what has been translated. The first o is the mean of the source's states.
     """
 
-    def __init__(self, config: LSTMConfig, attention: AttentionFunction | None) -> None:
+    def __init__(self, config: LSTMTranslatorConfig, attention: AttentionFunction | None) -> None:
         super().__init__()
         self.dropout = config.dropout
         self.layers = _lstms(config.decoder_layers, config.width, config.width)

@@ -17,7 +17,7 @@ from regard.spec import (
     Checkpoint,
     DownloadProgress,
     GenerationSettings,
-    LSTMConfig,
+    LSTMTranslatorConfig,
     SHARNNConfig,
     TransformerConfig,
     TransformerXLConfig,
@@ -171,7 +171,7 @@ def _grids(checkpoint: Checkpoint) -> dict[str, Grid]:
             return {"decoder": Grid(range(config.layers), range(config.heads))}
         case SHARNNConfig() if config.attending_layers:
             return {"decoder": Grid(sorted(config.attending_layers), [0])}
-        case LSTMConfig():
+        case LSTMTranslatorConfig():
             return {"cross": Grid([0], [0])}
     raise RegardError(
         f"{checkpoint.name} has no attention to show: none of its {config.architecture} layers attends; "

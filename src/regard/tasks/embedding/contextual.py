@@ -7,7 +7,7 @@ import numpy as np
 
 from regard.errors import RegardError
 from regard.protocol import Floats, Rows
-from regard.spec import Checkpoint, LSTMConfig, TransformerConfig
+from regard.spec import Checkpoint, LSTMTranslatorConfig, TransformerConfig
 from regard.spec.fields import is_whole
 from regard.tasks.embedding.pooling import merge, pool
 from regard.tasks.embedding.reading import Reader
@@ -24,11 +24,11 @@ class Contextual:
         task, config = checkpoint.embedding(), checkpoint.config
         self._encoder, self._lanes = running.load_encoder(checkpoint)
         self.name, self.width, self.layers = checkpoint.name, config.width, _layers(checkpoint)
-        self.normalizes, self.prompts, self.default_prefix = task.normalize, task.prompts, task.default_prompt
+        self.normalizes, self.prompts, self.default_prefix = task.normalize, task.prompts, task.default_prefix
         self._task, self._batch_size, self._vocab_size = task, running.batch_size, config.vocab_size
         self._reader = Reader(checkpoint.tokenizer, lowercase=task.lowercase)
         self._before, self._after = map(list, checkpoint.tokenizer.frame)
-        self._room = task.max_tokens - len(self._before) - len(self._after)
+        self._room = task.window - len(self._before) - len(self._after)
         self.table = WordTable(checkpoint, self._reader)
 
     def texts(self, texts: Sequence[str], layer: int, pooling: Pooling | None, prefix: str) -> Embedded:
@@ -166,5 +166,5 @@ def _layers(checkpoint: Checkpoint) -> int:
     config = checkpoint.config
     if isinstance(config, TransformerConfig):
         return next(iter(config.stacks.values())).layers
-    assert isinstance(config, LSTMConfig)
+    assert isinstance(config, LSTMTranslatorConfig)
     return config.encoder_layers

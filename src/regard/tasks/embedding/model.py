@@ -88,18 +88,18 @@ class EmbeddingModel:
 
     def _prefix(self, options: EmbeddingOptions) -> str:
         if not isinstance(self._model, Contextual):
-            if options.prompt is not None or options.prefix:
+            if options.prompt_name is not None or options.prefix:
                 raise RegardError(f"{self.name} is static, and takes no prompt or prefix; leave it out")
             return ""
-        if options.prompt is None:
+        if options.prompt_name is None:
             return self._model.default_prefix if options.prefix is None else options.prefix
-        if options.prompt not in self.prompts:
+        if options.prompt_name not in self.prompts:
             others = f"it has {brief(', '.join(self.prompts))}" if self.prompts else "it has none"
             raise RegardError(
-                f"{self.name} has no prompt named {brief(options.prompt)!r} ({others}); "
+                f"{self.name} has no prompt named {brief(options.prompt_name)!r} ({others}); "
                 "to put your own words before each text, give a prefix"
             )
-        return self.prompts[options.prompt]
+        return self.prompts[options.prompt_name]
 
 
 def _open(

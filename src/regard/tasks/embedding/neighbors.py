@@ -75,4 +75,4 @@ class Query:
 def _options(model: EmbeddingModel, prefix: str | None, *prompts: str) -> EmbeddingOptions:
     """A model for search may have one prompt for questions and another for answers."""
     own = next((name for name in prompts if model.prompts.get(name)), None)
-    return EmbeddingOptions(prompt=own) if prefix is None else EmbeddingOptions(prefix=prefix)
+    return EmbeddingOptions(prompt_name=own) if prefix is None else EmbeddingOptions(prefix=prefix)

@@ -1,13 +1,13 @@
 """How texts become vectors."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import get_args
 
 from regard.errors import RegardError
 from regard.spec.config import MAX_LAYERS
 from regard.tasks.embedding.representation import Pooling
-from regard.tasks.options import require_type, require_whole, spaced_prefix
+from regard.tasks.options import require_list, require_type, require_whole, spaced_prefix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class EmbeddingOptions:
     layer: int | None = None
     pooling: Pooling | None = None
     normalize: bool | None = None
-    prompt: str | None = None  # the name of one of the model's own prefixes
+    prompt_name: str | None = None  # the name of one of the model's own prefixes
     prefix: str | None = None
 
     def __post_init__(self) -> None:
@@ -26,16 +26,15 @@ class EmbeddingOptions:
         if self.pooling not in (None, *get_args(Pooling)):
             raise RegardError(f"pooling must be one of {', '.join(get_args(Pooling))}, not {self.pooling!r}")
         require_type("normalize", self.normalize, bool | None, "True or False")
-        require_type("prompt", self.prompt, str | None, "a name")
+        require_type("prompt_name", self.prompt_name, str | None, "a name")
         object.__setattr__(self, "prefix", spaced_prefix(self.prefix))
-        if self.prompt is not None and self.prefix is not None:
+        if self.prompt_name is not None and self.prefix is not None:
             raise RegardError("a prompt is one of the model's own prefixes; give either it or a prefix")
 
 
-def checked_texts(name: str, texts: object) -> Iterator[str]:
+def checked_texts(name: str, texts: Iterable[str]) -> Iterator[str]:
     """The strings of a caller's list, each checked as it is taken."""
-    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
-        raise RegardError(f"{name} must be a list of strings, not {type(texts).__name__}")
+    require_list(name, texts)
     for index, text in enumerate(texts):
         if not (isinstance(text, str) and text.isascii()):
             require_text(f"{name}[{index}]", text)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regard.protocol import Decoder, Floats
-from regard.spec import Checkpoint, LSTMConfig, TransformerConfig, TranslationTask
+from regard.spec import Checkpoint, LSTMTranslatorConfig, TransformerConfig, TranslationTask
 from regard.spec.architectures import ModelConfig
 from regard.text.words import Span, split_words
 
@@ -144,7 +144,7 @@ class Aligner:
 
 def default_probe(config: ModelConfig) -> Probe:
     """A Transformer's lower layers look at the source of their input, and the upper at the next word's."""
-    if isinstance(config, LSTMConfig):
+    if isinstance(config, LSTMTranslatorConfig):
         return Probe(range(1), shift=0)
     assert isinstance(config, TransformerConfig)
     assert config.decoder

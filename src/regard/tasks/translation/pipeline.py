@@ -85,7 +85,7 @@ class Pipeline:
     def fingerprint(self, options: SearchOptions) -> str:
         """It changes whenever a result could."""
         settings = vars(options) | {"glossary": options.glossary and options.glossary.fingerprint}
-        running = self._running.precision, self._running.device, choose_variant()
+        running = self._running.precision_for(self.checkpoint), self._running.device, choose_variant()
         facts = __version__, self.checkpoint.fingerprint, self.task, running, settings
         return sha256(ascii(facts).encode()).hexdigest()
 

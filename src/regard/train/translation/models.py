@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from regard.errors import RegardError
 from regard.nn.models.lstm import LSTMTranslator
 from regard.nn.models.transformer import Transformer
-from regard.spec import LSTMConfig, StackConfig, TransformerConfig
+from regard.spec import LSTMTranslatorConfig, StackConfig, TransformerConfig
 from regard.spec.config import MAX_LAYERS
 from regard.spec.fields import Fields
 
@@ -16,7 +16,7 @@ TranslationModel = Transformer | LSTMTranslator
 class ModelSettings:
     """The `model.*` settings, which docs/training.md explains. The defaults are the classic model's."""
 
-    architecture: str = "transformer"  # or "lstm", which takes only the fields that LSTMConfig has
+    architecture: str = "transformer"  # or "lstm", which takes only the fields that LSTMTranslatorConfig has
     width: int = 512
     encoder_layers: int = 6
     decoder_layers: int = 6
@@ -54,18 +54,20 @@ class ModelSettings:
             raise check.invalid("heads", "such that each head's width is even, for rotary positions")
         self.config(vocab_size=1)
 
-    def config(self, vocab_size: int) -> TransformerConfig | LSTMConfig:
+    def config(self, vocab_size: int) -> TransformerConfig | LSTMTranslatorConfig:
         return (self._lstm if self.architecture == "lstm" else self._transformer)(vocab_size)
 
-    def _lstm(self, vocab_size: int) -> LSTMConfig:
-        own = {field.name for field in fields(LSTMConfig)}
+    def _lstm(self, vocab_size: int) -> LSTMTranslatorConfig:
+        own = {field.name for field in fields(LSTMTranslatorConfig)}
         for field in fields(self):
             if field.name not in (*own, "architecture") and getattr(self, field.name) != field.default:
                 raise RegardError(
                     f"{field.name} is a Transformer's setting, and the architecture is lstm; "
                     "start from --preset lstm, and leave it out"
                 )
-        return LSTMConfig(vocab_size=vocab_size, **{k: v for k, v in asdict(self).items() if k in own})
+        return LSTMTranslatorConfig(
+            vocab_size=vocab_size, **{k: v for k, v in asdict(self).items() if k in own}
+        )
 
     def _transformer(self, vocab_size: int) -> TransformerConfig:
         values = asdict(self)
@@ -83,7 +85,7 @@ class ModelSettings:
 
 def new_model(settings: ModelSettings, vocab_size: int) -> TranslationModel:
     config = settings.config(vocab_size)
-    return LSTMTranslator(config) if isinstance(config, LSTMConfig) else Transformer(config)
+    return LSTMTranslator(config) if isinstance(config, LSTMTranslatorConfig) else Transformer(config)
 
 
 def needs_short_rows(model: TranslationModel) -> bool:
