@@ -68,6 +68,7 @@ SOURCES = {
     ],
     "The XML of a Word document's text": ["formats.docx.package:MAX_SOURCE_BYTES"],
     "XML elements, in Word and XLIFF": ["formats.xml:MAX_DEPTH"],
+    "The name of an XML namespace": ["formats.xml:MAX_NAMESPACE_LENGTH"],
     "JSON and YAML catalogues": ["formats.messages.tree:MAX_DEPTH", "formats.messages.tree:MAX_PATH_LENGTH"],
     "Tags in a catalogue's message": ["formats.messages.phrases:MAX_NESTING"],
     "Plurals and selects in a message": ["formats.messages.icu:MAX_DEPTH"],

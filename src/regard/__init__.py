@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from regard.errors import RegardError, SystemFailureError
+from regard.version import __version__
 
 if TYPE_CHECKING:
     from regard.tasks.attention.maps import AttentionMap
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from regard.tasks.translator import Translator
     from regard.view.viewing import AttentionView, view_attention, view_weights
 
-__version__ = "0.1.0"
 __all__ = [
     "Alternative",
     "AttentionMap",

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from one_pass import logits_of
 from oracle import SENTENCES, load, their_forward
 from tiny_models import FAMILIES, save_tiny
 from transformers.models.t5.modeling_t5 import T5Attention
@@ -36,7 +37,7 @@ def test_float32_matches_transformers(tiny, monkeypatch, family, variant, source
     rng = np.random.default_rng(source_length)
     source, target = (rng.integers(4, 150, length).tolist() for length in (source_length, target_length))
     expected = their_forward(reference, source, target).logits[0]
-    np.testing.assert_allclose(model.logits(source, target), expected, atol=1e-3, rtol=0)
+    np.testing.assert_allclose(logits_of(model, source, target), expected, atol=1e-3, rtol=0)
     np.testing.assert_allclose(stepwise_logits(model, source, target), expected, atol=1e-3, rtol=0)
 
 
@@ -54,7 +55,7 @@ def test_config_options_mean_what_they_do_in_transformers(tmp_path, family, opti
     reference = save_tiny(family, tmp_path, **options)
     source, target = list(range(5, 65)), list(range(90, 40, -1))
     expected = their_forward(reference, source, target).logits[0]
-    np.testing.assert_allclose(load(tmp_path)[1].logits(source, target), expected, atol=1e-3, rtol=0)
+    np.testing.assert_allclose(logits_of(load(tmp_path)[1], source, target), expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_published_models_match_transformers_in_every_precision(name):
     source = checkpoint.tokenizer.encode("translate English to German: " + " ".join(SENTENCES))
     target = reference.generate(torch.tensor([source]), num_beams=1, max_new_tokens=60)[0].tolist()
     expected = their_forward(reference, source, target).logits[0]
-    np.testing.assert_allclose(model.logits(source, target), expected, atol=1e-3, rtol=0)
+    np.testing.assert_allclose(logits_of(model, source, target), expected, atol=1e-3, rtol=0)
     np.testing.assert_allclose(stepwise_logits(model, source, target), expected, atol=1e-3, rtol=0)
 
     for precision, most in (("bfloat16", 2e-4), ("int8", 3e-3)):
@@ -108,7 +109,7 @@ def test_a_hundred_cached_tokens_equal_the_recomputed_ones(monkeypatch, variant)
         )
         target.append(int(step.tokens[0, 0]))
         cached.append(step.logits[0])
-    recomputed = model.logits(source, target[:-1])
+    recomputed = logits_of(model, source, target[:-1])
     np.testing.assert_allclose(cached, recomputed, atol=1e-3, rtol=0)
     recomputed[:, 1] = -np.inf
     assert recomputed.argmax(1).tolist() == target[1:]

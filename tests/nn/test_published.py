@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from one_pass import logits_of
 from oracle import SENTENCES, load, our_search, their_forward, their_search
 from own_models import STYLES, ids, small
 from tiny_models import FAMILIES, save_tiny
@@ -79,7 +80,7 @@ def test_t5_small_agrees_with_transformers_and_the_engine():
         logits = model(*inputs)
     assert torch.equal(logits, model(*inputs))
     assert_close(logits, expected.logits, atol=2e-4, rtol=0)
-    np.testing.assert_allclose(logits[0], engine.logits(source, target), atol=2e-4, rtol=0)
+    np.testing.assert_allclose(logits[0], logits_of(engine, source, target), atol=2e-4, rtol=0)
     for place, layers in (
         ("encoder.layers.{}.self_attention", expected.encoder_attentions),
         ("decoder.layers.{}.self_attention", expected.decoder_attentions),
@@ -92,7 +93,7 @@ def test_t5_small_agrees_with_transformers_and_the_engine():
 def test_the_engine_runs_a_model_built_here(positions, tmp_path):
     model, source, target = small(positions), ids(1, 24), ids(1, 17, seed=1)
     model.save(tmp_path)
-    logits = load(tmp_path)[1].logits(source[0].tolist(), target[0].tolist())
+    logits = logits_of(load(tmp_path)[1], source[0].tolist(), target[0].tolist())
     assert_close(torch.from_numpy(logits), model(source, target)[0], atol=2e-5, rtol=0)
 
 

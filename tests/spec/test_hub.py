@@ -149,7 +149,7 @@ def test_an_embedding_model_is_fetched_with_its_modules_and_without_other_copies
     hub.requests = 0
     for place in (copy, NAME):
         task = open_checkpoint(place).embedding()
-        assert (task.pooling, task.normalize, task.max_tokens, len(task.dense)) == ("first", True, 40, 1)
+        assert (task.pooling, task.normalize, task.window, len(task.dense)) == ("first", True, 40, 1)
     assert hub.requests == 0
     (copy / "1_Pooling" / "notes.txt").write_text("mine")
     with pytest.raises(RegardError, match=r"also holds 1_Pooling.notes\.txt"):

@@ -349,6 +349,7 @@ def test_the_fingerprint_changes_with_whatever_could_change_a_result():
     fingerprints = [pipeline().fingerprint(SearchOptions(**change)) for change in changes]
     fingerprints.append(pipeline(target="fr").fingerprint(SearchOptions()))
     assert len(set(fingerprints)) == len(fingerprints)
+    assert pipeline(precision="int8").fingerprint(SearchOptions()) == fingerprints[0]
     assert pipeline(batch_size=1).fingerprint(SearchOptions()) == fingerprints[0]
 
 

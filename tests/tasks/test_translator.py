@@ -180,6 +180,8 @@ def test_results_depend_on_no_neighbour_batch_size_or_thread_count(news, precisi
 
     together = translate(lines, threads=2, batch_size=64)
     assert translate(lines[::-1], threads=4, batch_size=7)[::-1] == together
+    if beams > 1:  # enough rows for four lanes, which do not divide the threads
+        assert translate(lines, threads=5, batch_size=32) == together
     assert translate(lines[:4], threads=1, batch_size=1) == together[:4]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tokenizers
 import torch
+from one_pass import logits_of
 from oracle import SENTENCES, load
 from own_models import FORMAT_1, small
 from tokenizers import decoders, models, pre_tokenizers
@@ -53,7 +54,7 @@ def test_the_engine_runs_the_saved_model(model, tmp_path):
     ids = checkpoint.tokenizer.encode(TEXTS[1])
     assert ids == model.tokenizer.encode(TEXTS[1])
     expected = model(torch.tensor([ids]), torch.tensor([ids]))[0]
-    np.testing.assert_allclose(engine.logits(ids, ids), expected, atol=2e-4)
+    np.testing.assert_allclose(logits_of(engine, ids, ids), expected, atol=2e-4)
 
 
 def test_the_result_is_deterministic_and_draws_no_random_number(model):

@@ -23,14 +23,7 @@ def _setting(flag: str, metavar: str, help: str) -> Callable[[Callable[..., None
 
 
 @click.command()
-@click.option(
-    "-m",
-    "--model",
-    "models",
-    metavar="MODEL",
-    multiple=True,
-    help="A hub name or a folder; repeat it for more.  [default: t5-small]",
-)
+@flags.model("google-t5/t5-small", multiple=True)
 @_setting("--host", "ADDRESS", "0.0.0.0 lets other machines in.")
 @_setting("--port", "N", "0 takes a free one.")
 @click.option("--api-key", metavar="KEY", help=f"Requests must have it.  [default: ${KEY_VARIABLE}, or none]")
@@ -57,7 +50,7 @@ def serve(
     device: str,
     **given: Any,
 ) -> None:
-    """Serve models to a web page and to LibreTranslate's and OpenAI's clients.
+    """Serve models to a browser, and LibreTranslate or OpenAI clients.
 
     Each model does what it can: translate, summarise, generate or embed. /docs lists the routes.
 

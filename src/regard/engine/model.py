@@ -1,21 +1,20 @@
 """A loaded model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from regard.engine.network import Inputs, Network
+from regard.engine.network import Network
 from regard.engine.recurrent import LSTM, SHARNN
-from regard.engine.sequences import WholeSequences, WithSource
 from regard.engine.transformer import Stack
 from regard.engine.transformer_xl import TransformerXL
 from regard.engine.weights import Weights, overflow
 from regard.errors import RegardError
 from regard.kernels import Lanes, Precision, Program, ThreadPool, choose_variant
-from regard.protocol import Floats, Ids
+from regard.protocol import Floats
 from regard.spec import (
     Checkpoint,
     LSTMLanguageConfig,
@@ -76,33 +75,3 @@ class Model:
         if not np.isfinite(numbers).all():
             raise overflow(self.name)
         return numbers
-
-    def logits(self, source: Sequence[int], target: Sequence[int]) -> Floats:
-        """[T,V]: an encoder-decoder's logits after each token of `target`, in one pass with no cache."""
-        assert self.encoder
-        assert isinstance(self.decoder, Stack)
-        encoding, attending = self.program(), self.decoder.attending
-        past = WholeSequences(encoding, self.encoder.attending, _span(source, source), causal=False)
-        encoded = self.encoder.describe(encoding, _alone(self.encoder, source), past)
-        entries = np.empty((attending.layers, len(source), attending.entry_width), np.float32)
-        for layer in range(attending.layers):
-            self.decoder.describe_source(encoding, layer, encoded, entries[layer])
-        encoding.run(self.pool, len(source))
-
-        decoding = self.program()
-        past = WithSource(decoding, attending, _span(target, target), entries, _span(target, source))
-        states = self.decoder.describe(decoding, _alone(self.decoder, target), past)
-        logits = np.empty((len(target), self.config.vocab_size), np.float32)
-        self.decoder.describe_logits(decoding, states, logits)
-        decoding.run(self.pool, len(target))
-        return logits
-
-
-def _alone(network: Network, tokens: Sequence[int]) -> Inputs:
-    inputs = Inputs(network.attending, len(tokens))
-    inputs.fill(tokens, np.arange(len(tokens), dtype=np.int32))
-    return inputs
-
-
-def _span(queries: Sequence[int], keys: Sequence[int]) -> Ids:
-    return np.array([[0, len(queries), 0, len(keys)]], np.int32)

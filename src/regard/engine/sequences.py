@@ -67,20 +67,3 @@ class Packed(WholeSequences):
             starts[:, None],
             lengths[:, None],
         )
-
-
-class WithSource(WholeSequences):
-    """A decoder's sequences, given each layer's keys and values of their sources."""
-
-    def __init__(
-        self, program: Program, attending: Attending, spans: Ids, source: Floats, source_spans: Ids
-    ) -> None:
-        super().__init__(program, attending, spans, causal=True)
-        self._source, self._source_spans = source, source_spans
-
-    def cross(self, layer: int, queries: Floats, out: Floats) -> None:
-        attending = self._attending
-        k, v = attending.split(self._source[layer])
-        self._program.attention(
-            queries, k, v, self._source_spans, out, heads=attending.heads, scale=attending.scale
-        )

@@ -17,8 +17,9 @@ from regard.kernels import LAYOUT_VERSION, Matrix, Packing, Precision, ThreadPoo
 from regard.protocol import Floats
 from regard.spec import Checkpoint, TransformerConfig
 from regard.spec.architectures import ModelConfig
+from regard.version import __version__
 
-# Raise this whenever rounding.py or _prepare gives something else for the same checkpoint.
+# Raise this whenever a checkpoint's packed weights change between releases; each release packs anew.
 _RECIPE_VERSION = 4
 
 # The kinds of model whose vocabulary projection is rewritten for a precision.
@@ -64,10 +65,12 @@ class Weights:
                 for name, weight in _prepare(checkpoint, parts, own_output=own_output):
                     yield name, self._pack(packings[name], weight) if name in packings else weight
 
-        # One file a folder and precision: a model that is saved again replaces its old weights.
+        # One file for each folder and way of rounding: a model that is saved again replaces its old weights.
         place = xxhash.xxh3_64_hexdigest(bytes(checkpoint.folder.resolve()))
-        key = f"{checkpoint.fingerprint} {LAYOUT_VERSION} {_RECIPE_VERSION} {[*packings.values()][-1]}"
-        arrays = load_or_build(f"{place}-{precision}.weights", key, build) if cache else dict(build())
+        rounding = f"{precision}-headroom" if headroom and precision == "int8" else precision
+        layout = xxhash.xxh3_64_hexdigest(f"{LAYOUT_VERSION} {packings}".encode())
+        key = f"{checkpoint.fingerprint} {__version__} {_RECIPE_VERSION} {layout}"
+        arrays = load_or_build(f"{place}-{rounding}.weights", key, build) if cache else dict(build())
         self.matrices: dict[str, Matrix] = {
             name: packing.matrix(arrays.pop(name)) for name, packing in packings.items()
         }

@@ -12,6 +12,10 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+class _StoppedError(Exception):
+    """Ends a lane whose results nobody wants any more."""
+
+
 class Lanes:
     """A lane is a Python thread with a batch of its own, and a part of the threads.
 
@@ -26,13 +30,15 @@ class Lanes:
 
     @property
     def pool(self) -> ThreadPool:
-        """For the calling thread's next program."""
+        """For the calling thread's next program. A lane that has been stopped gets none."""
+        if (stop := getattr(self._own, "stop", None)) and stop.is_set():
+            raise _StoppedError
         return (len(self._busy) > 1 and getattr(self._own, "pool", None)) or self._whole
 
     @contextmanager
-    def lane(self, of: int) -> Iterator[None]:
+    def _lane(self, index: int, of: int) -> Iterator[None]:
         """Make the calling thread one of so many lanes, for as long as it has work."""
-        share = max(1, self.threads // of)
+        share = max(1, (self.threads + index) // of)
         if not hasattr(self._own, "pool") or self._own.pool.threads != share:
             self._own.pool = ThreadPool(share)
         self._busy.add(threading.get_ident())
@@ -42,10 +48,8 @@ class Lanes:
             self._busy.discard(threading.get_ident())
 
     def count(self, most: int) -> int:
-        """The most lanes, up to `most`, that leave no thread over. A lane is not divided again."""
-        if threading.get_ident() in self._busy:
-            return 1
-        return next(count for count in range(max(1, most), 0, -1) if self.threads % count == 0)
+        """The most lanes, up to `most`, that have a thread each. A lane is not divided again."""
+        return 1 if threading.get_ident() in self._busy else max(1, min(most, self.threads))
 
     def map(self, function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
         """In order. With fewer than two items for each lane, one would too often wait for another."""
@@ -56,7 +60,8 @@ class Lanes:
     def run(self, work: Callable[[], Iterator[_Result | None]], count: int) -> Generator[_Result, None, None]:
         """The results of `count` calls of `work` side by side, as they come.
 
-        `work` yields None between steps that have no result. It is stopped there if the caller stops reading.
+        `work` yields None between steps that have no result. If the caller stops reading, it is stopped
+        there or before its next program.
         """
         if count == 1:
             yield from (result for result in work() if result is not None)
@@ -64,9 +69,10 @@ class Lanes:
         results: SimpleQueue[_Result | BaseException | None] = SimpleQueue()
         stop = threading.Event()
 
-        def serve() -> None:
+        def serve(index: int) -> None:
+            self._own.stop = stop
             try:
-                with self.lane(count):
+                with self._lane(index, count):
                     for result in work():
                         if result is not None:
                             results.put(result)
@@ -76,7 +82,7 @@ class Lanes:
                 results.put(error)
             results.put(None)
 
-        others = [threading.Thread(target=serve, daemon=True) for _ in range(count - 1)]
+        others = [threading.Thread(target=serve, args=[index], daemon=True) for index in range(1, count)]
         working = 0
 
         def taken(*, wait: bool) -> Iterator[_Result]:
@@ -92,7 +98,7 @@ class Lanes:
 
         try:
             # The caller is a lane too: a thread that only collected would take a core at every result.
-            with self.lane(count):
+            with self._lane(0, count):
                 for thread in others:
                     with suppress(RuntimeError):  # the system allows no more, and the rest will do the work
                         thread.start()

@@ -16,8 +16,8 @@ def profiled(threads: Callable[[], int], show: Callable[[str], None]) -> Iterato
         yield
     finally:
         totals = _native.stop_profile()
-    if totals:
-        show(_table(totals, time.perf_counter() - began, threads()))
+    seconds = time.perf_counter() - began
+    show(_table(totals, seconds, threads()) if totals else "no profile: the engine ran nothing\n")
 
 
 def _table(totals: dict[str, tuple[int, float]], seconds: float, threads: int) -> str:

@@ -140,7 +140,7 @@ class Residual(_Normalizing):
         self.norm_place, self.dropout = norm_place, dropout
 
     def forward(self, x: Tensor, block: Callable[..., Tensor], /, *args: Any, **options: Any) -> Tensor:
-        """x [B,T,E]. Any further arguments go to the block."""
+        """x [B,T,E]. `args` and `options` go to the block."""
         require_states("x", x, self.width)
         require_like("x", x, self.weight)
         if not callable(block):

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from regard import __version__
 from regard.errors import RegardError
 from regard.files import StrPath, open_input, replace_atomically, reporting
 from regard.formats.tmx import Code, Variant, read_units
@@ -14,6 +13,7 @@ from regard.formats.xml import escaped, quoted
 from regard.spec.languages import normalize_language, parse_language
 from regard.tasks.documents.memory import Entry, open_memory, pair_of
 from regard.text.content import Content, Mark, MarkKind, content_of
+from regard.version import __version__
 
 IMPORTED = "imported"
 _NO_PAIR, _OTHER_TAGS = "lack one of the languages", "have other tags in the translation than in the source"

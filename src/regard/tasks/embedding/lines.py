@@ -65,7 +65,7 @@ def file_lines(path: StrPath | None, progress: DownloadProgress | None = None) -
         yield Lines(_reported(stream, name, size, progress), lambda number: f"{name}:{number}", status)
 
 
-def listed_lines(name: str, texts: object) -> Lines:
+def listed_lines(name: str, texts: Iterable[str]) -> Lines:
     numbered = (Line(number, text, "") for number, text in enumerate(checked_texts(name, texts), 1))
     return Lines(iter(lambda: list(islice(numbered, _LISTED_AT_ONCE)), []), lambda n: f"{name}[{n - 1}]")
 

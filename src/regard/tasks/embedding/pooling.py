@@ -13,12 +13,12 @@ def pool(states: Floats, lengths: Sequence[int], pooling: Pooling) -> Floats:
     counts = np.array(lengths, np.intp)
     ends = counts.cumsum()
     if pooling in ("first", "last"):
-        return states[ends - counts if pooling == "first" else ends - 1]
+        return np.asarray(states[ends - counts if pooling == "first" else ends - 1])
     reduce = np.maximum.reduce if pooling == "max" else np.add.reduce
     pooled = np.empty((len(counts), states.shape[1]), np.float32)
     # `reduceat` would do without the loop, but goes down the columns, which is several times slower.
     for row, end, count in zip(pooled, ends.tolist(), lengths, strict=True):
-        reduce(states[end - count : end], 0, None, row)
+        reduce(states[end - count : end], axis=0, out=row)
     if pooling == "mean":
         pooled /= counts[:, None].astype(np.float32)
     return pooled

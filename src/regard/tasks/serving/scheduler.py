@@ -117,8 +117,9 @@ class Scheduler:
             return None
         lane = min(ready, key=lambda lane: lane.due)
         parts = min(len(lanes), self.workers) if lane.line.kind.on_engine else 1
-        if (threads := self.cores.threads // parts) > self._free:
+        if self.cores.threads // parts > self._free:
             return None  # and no other goes first, or it might wait for ever
+        threads = min(-(-self.cores.threads // parts), self._free)  # rounded up, so that none is left over
         self._free -= threads
         if self._free and len(ready) > 1:
             self._changed.notify()

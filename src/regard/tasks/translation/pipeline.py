@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from hashlib import sha256
 
-from regard import __version__
 from regard.errors import RegardError
 from regard.files import StrPath
 from regard.kernels import choose_variant
@@ -20,6 +19,7 @@ from regard.tasks.translation.opening import open_translation
 from regard.tasks.translation.raw import translate_raw
 from regard.tasks.translation.requests import Find, Window
 from regard.text.content import Content, words_of
+from regard.version import __version__
 
 # Texts are tokenised, sorted and searched a window at a time, so memory stays flat and results come early.
 # A window holds about six batches at least; the batch runs part empty only for the last steps of each.
