@@ -4,24 +4,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
-from tokenizers import Tokenizer
 
 from workers.batching import sorted_batches
 from workers.embed_timed import Timed
 from workers.job import run_calls
+from workers.tokenizing import open_tokenizer
 
 
 class Worker(Timed):
     def __init__(self, model: str, tokenizer: str, threads: int) -> None:
         self._model, self._threads, self._sessions = model, threads, {}
-        self._tokenizer = Tokenizer.from_file(tokenizer)
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(256)
+        self._tokenizer = open_tokenizer(tokenizer)
+        self._encode = getattr(self._tokenizer, "encode_batch_fast", self._tokenizer.encode_batch)
 
     def vectors(self, lines: list[str], batch_tokens: int, side_by_side: bool):
         """`side_by_side` gives each thread a batch of its own, in place of all the threads to each batch."""
         session = self._session(1 if side_by_side else self._threads)
-        ids = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(lines)]
+        ids = [encoding.ids for encoding in self._encode(lines)]
         vectors = np.empty((len(lines), session.get_outputs()[0].shape[-1]), np.float32)
 
         def run(batch: list[int]) -> None:

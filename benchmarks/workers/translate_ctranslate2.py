@@ -25,12 +25,12 @@ class SentencePiece:
 
 class Tokenizers:
     def __init__(self, path: str) -> None:
-        from tokenizers import Tokenizer
+        from workers.tokenizing import open_tokenizer
 
-        self._tokenizer = Tokenizer.from_file(path)
+        self._tokenizer = open_tokenizer(path)
 
     def encode(self, text: str) -> list[str]:
-        return self._tokenizer.encode(text).tokens
+        return [*map(self._tokenizer.id_to_token, self._tokenizer.encode(text).ids)]
 
     def decode(self, tokens: list[str]) -> str:
         return self._tokenizer.decode([self._tokenizer.token_to_id(token) for token in tokens])
