@@ -38,7 +38,7 @@ def parser() -> Parser:
         help="for quality; tfidf and word2vec are first trained (default: those two and all-MiniLM-L6-v2)",
     )
     parser.add_count("--lines", 3000, "of the 3,000 to time")
-    parser.add_count("--rounds", 3, "turns for each system")
+    parser.add_count("--rounds", 15, "turns for each system; many, since one takes only seconds")
     parser.add_argument(
         "--data", type=Path, default=DATA, metavar="FOLDER", help="of the test sets (default: ../shared/data)"
     )
