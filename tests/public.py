@@ -150,9 +150,31 @@ def variables():
     )
 
 
+def settings():
+    """The keys of `--set` and `--config`, and the presets."""
+    from regard.train.configuration import keys_of
+    from regard.train.language import settings as language
+    from regard.train.summary.settings import SummarySettings
+    from regard.train.translation.settings import Settings
+    from regard.train.words.settings import _SECTIONS
+
+    for name, kind in ("translation", Settings), ("summary", SummarySettings):
+        keys = [key for part in kind.parts.values() for key in keys_of(*part)]
+        yield f"Settings of {name}", [*keys, *(f"preset {preset}" for preset in kind.presets)]
+    presets = [f"preset {preset} of {arch}" for arch, own in language.PRESETS.items() for preset in own]
+    yield "Settings of language", [*language.KEYS, *presets]
+    yield "Settings of words", [key for part in _SECTIONS.items() for key in keys_of(*part)]
+
+
 def present():
     shell = {name: [*flags(command)] for name, command in commands()}
-    return {**dict(python()), **shell, "Environment variables": variables(), **dict(routes())}
+    return {
+        **dict(python()),
+        **shell,
+        "Environment variables": variables(),
+        **dict(routes()),
+        **dict(settings()),
+    }
 
 
 def recorded():
