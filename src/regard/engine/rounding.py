@@ -28,10 +28,12 @@ def cache_precision(config: ModelConfig, precision: Precision) -> Precision:
     return "bfloat16" if precision == "int8" and config.kind != "encoder-decoder" else precision
 
 
-def spread_scales(weight: Floats) -> Floats:
+def spread_scales(config: ModelConfig, weight: Floats) -> Floats:
     """For the inputs of a spread matrix. One with small weights is likely to be large, and is shrunk."""
     spreads = _column_spreads(weight)
-    scales: Floats = (spreads / (spreads.max() + 1e-30) + 1e-4) ** 0.75
+    # Over six published encoders, the milder scaling gave texts the same mean error and a smaller worst one.
+    power = 0.25 if config.kind == "encoder-only" else 0.75
+    scales: Floats = (spreads / (spreads.max() + 1e-30) + 1e-4) ** power
     return scales
 
 

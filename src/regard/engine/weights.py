@@ -20,7 +20,7 @@ from regard.spec.architectures import ModelConfig
 from regard.version import __version__
 
 # Raise this whenever a checkpoint's packed weights change between releases; each release packs anew.
-_RECIPE_VERSION = 4
+_RECIPE_VERSION = 5
 
 # The kinds of model whose vocabulary projection is rewritten for a precision.
 _OWN_OUTPUT = {"int8": ("encoder-decoder", "decoder-only"), "bfloat16": ("decoder-only",), "float32": ()}
@@ -46,7 +46,7 @@ class Weights:
     ) -> None:
         config, headroom = checkpoint.config, needs_headroom(variant)
         self._packing = partial(choose_packing, config, precision, headroom=headroom)
-        self._name, self._pool = checkpoint.name, pool
+        self._name, self._config, self._pool = checkpoint.name, config, pool
         shapes = config.weight_shapes()
         own_output = config.kind in _OWN_OUTPUT[precision]
         if own_output:  # it is rewritten, so it cannot share the embedding's matrix
@@ -83,8 +83,9 @@ class Weights:
         return packing.matrix(self._pack(packing, np.ascontiguousarray(weight)))
 
     def _pack(self, packing: Packing, weight: Floats) -> NDArray[np.uint8]:
+        scales = spread_scales(self._config, weight) if packing.spread else None
         try:
-            return packing.pack(weight, self._pool, spread_scales(weight) if packing.spread else None)
+            return packing.pack(weight, self._pool, scales)
         except ValueError as error:
             raise overflow(self._name) from error
 
