@@ -85,6 +85,11 @@ if(processor MATCHES "^(x86_64|AMD64|amd64|x64)$")
   add_variant(avx512_vnni avx512 MSVC /arch:AVX512 FLAGS ${avx512} -mavx512vnni DEFINES REGARD_INT8_DOT=1)
   add_variant(avx512_bf16 avx512 MSVC /arch:AVX512 FLAGS ${avx512} -mavx512vnni -mavx512bf16
     DEFINES REGARD_INT8_DOT=1 REGARD_BFLOAT16_DOT=1)
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    add_variant(avx512_amx avx512 FLAGS ${avx512} -mavx512vnni -mavx512bf16 -mamx-tile -mamx-int8 -mamx-bf16
+      DEFINES REGARD_INT8_DOT=1 REGARD_BFLOAT16_DOT=1 REGARD_MATRIX_UNIT=1)
+    target_compile_definitions(_native PRIVATE REGARD_AMX=1)
+  endif()
 elseif(processor MATCHES "^(aarch64|arm64|ARM64)$")
   target_compile_definitions(settings INTERFACE REGARD_ARM=1)
   add_variant(neon_base neon)

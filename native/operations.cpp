@@ -64,16 +64,16 @@ void MatmulOperation::operator()(const Context& context) const {
   const Layout& layout = format.layout;
   const size_t rows = context.rows;
 
-  const Prepared prepared{
-      prepared_scratch.get<char>(layout.blocks * rows * kernels.entry_bytes(layout.block)), rows};
+  const size_t group = kernels.row_group, entries = layout.blocks * rows + group;
+  const Prepared prepared{prepared_scratch.get<char>(entries * kernels.entry_bytes(layout.block)), rows};
   const float* scales = format.spread_scales(weights);
   for_each_row(context, x.columns,
                [&](size_t row) { kernels.prepare(layout, x[row], scales, row, prepared); });
 
   const Matmul matmul{
       layout, weights, prepared, bias.data, activation, gate.from(0, 0), residual.from(0, 0), out.from(0, 0)};
-  // Runs of rows are about equal, and a multiple of the int8 tile's height.
-  const size_t step = ceil_div(ceil_div(rows, ceil_div(rows, max_task_rows)), 4) * 4;
+  // Runs of rows are about equal.
+  const size_t step = ceil_div(ceil_div(rows, ceil_div(rows, max_task_rows)), group) * group;
   const size_t runs = ceil_div(rows, step);
   for_each_task(context, format.panels() * runs, [&](size_t task) {
     const size_t first = task % runs * step;

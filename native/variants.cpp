@@ -7,13 +7,17 @@
 #elif REGARD_ARM && defined(__linux__)
 #include <sys/auxv.h>
 #endif
+#if REGARD_AMX
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
 namespace regard {
 
 extern const Kernels portable;
 
 #if REGARD_X86
-extern const Kernels avx512_bf16, avx512_vnni, avx512_base, avxvnni, avx2;
+extern const Kernels avx512_amx, avx512_bf16, avx512_vnni, avx512_base, avxvnni, avx2;
 
 namespace {
 
@@ -43,6 +47,15 @@ uint64_t saved_registers() {
 
 bool bit(unsigned word, int index) { return word >> index & 1; }
 
+#if REGARD_AMX
+// Linux saves the matrix unit's registers only for a process that has asked, and may refuse.
+bool may_use_amx(const Cpuid& extended, uint64_t saved) {
+  constexpr int request_permission = 0x1023, tile_data = 18;
+  return bit(extended.d, 22) && bit(extended.d, 24) && bit(extended.d, 25) && (saved & 0x60000) == 0x60000 &&
+         syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+}
+#endif
+
 std::vector<Variant> vector_variants() {
   const Cpuid basic = cpuid(1, 0);
   if (cpuid(0, 0).a < 7 || !bit(basic.c, 27)) return {};
@@ -57,6 +70,10 @@ std::vector<Variant> vector_variants() {
   const bool has_avxvnni = emulated || bit(newer.a, 4);
 
   std::vector<Variant> found;
+#if REGARD_AMX
+  if (has_avx512 && has_vnni && has_bf16 && (emulated || may_use_amx(extended, saved)))
+    found.push_back({"avx512-amx", &avx512_amx});
+#endif
   if (has_avx512 && has_vnni && has_bf16) found.push_back({"avx512-bf16", &avx512_bf16});
   if (has_avx512 && has_vnni) found.push_back({"avx512-vnni", &avx512_vnni});
   if (has_avx2 && has_avxvnni) found.push_back({"avxvnni", &avxvnni});

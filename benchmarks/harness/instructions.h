@@ -1,4 +1,4 @@
-// This CPU's fastest vector instructions for each type of product. Matrix units (AMX, SME) are left out.
+// This CPU's fastest vector instructions for each type of product. limits.cpp adds AMX; SME is left out.
 //
 // Each of Float32, Bfloat16 and Int8 has a `step` that adds `products` products to a register of sums.
 #pragma once

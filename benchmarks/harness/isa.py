@@ -22,6 +22,8 @@ def has_avx512() -> bool:
 
 
 def compiler_flags() -> list[str]:
+    if choose_variant().endswith("amx"):
+        return ["-DWITH_AMX", "-mamx-tile", "-mamx-int8", "-mamx-bf16"]
     return ["-mno-avx512f", "-mno-avxvnni"] if held_to_avx2() else []
 
 

@@ -10,6 +10,11 @@
 
 #include "instructions.h"
 
+#if WITH_AMX
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 namespace {
 
 // Many short trials: on a shared machine, only some go undisturbed.
@@ -46,6 +51,35 @@ void report_products(const char* name, int threads, std::integer_sequence<int, C
          [](int) { accumulate<Product>(steps, (void(Chains), typename Product::Sum{})...); });
 }
 
+#if WITH_AMX
+// Four independent sums of 16 × 16, as for the vectors.
+void report_amx(const char* name, int threads, bool int8) {
+  alignas(64) static constexpr struct {
+    unsigned char palette = 1, unused[15] = {};
+    unsigned short bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
+    unsigned char rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
+  } shapes;
+  constexpr long steps = 500'000;
+  if (syscall(SYS_arch_prctl, 0x1023, 18) != 0) std::abort();  // asks for the unit's registers
+  report(name, "AMX", threads, 2.0 * 16 * 16 * (int8 ? 64 : 32) * 4 * steps, [=](int) {
+    _tile_loadconfig(&shapes);
+    for (long step = 0; step < steps; ++step) {
+      if (int8) {
+        _tile_dpbusd(0, 4, 6);
+        _tile_dpbusd(1, 4, 7);
+        _tile_dpbusd(2, 5, 6);
+        _tile_dpbusd(3, 5, 7);
+      } else {
+        _tile_dpbf16ps(0, 4, 6);
+        _tile_dpbf16ps(1, 4, 7);
+        _tile_dpbf16ps(2, 5, 6);
+        _tile_dpbf16ps(3, 5, 7);
+      }
+    }
+  });
+}
+#endif
+
 void report_memory(int threads) {
   // Far more than any cache, read in several streams because a core's prefetchers follow several at once.
   constexpr size_t streams = 4;
@@ -78,8 +112,12 @@ int main(int argc, char** argv) {
   for (int index = 2; index < argc; ++index) {
     const auto is = [&](const char* name) { return std::strcmp(argv[index], name) == 0; };
     if (is("float32")) report_products<Float32>("float32", threads, chains);
+#if WITH_AMX
+    if (is("bfloat16") || is("int8")) report_amx(argv[index], threads, is("int8"));
+#else
     if (is("bfloat16")) report_products<Bfloat16>("bfloat16", threads, chains);
     if (is("int8")) report_products<Int8>("int8", threads, chains);
+#endif
     if (is("memory")) report_memory(threads);
   }
 }

@@ -56,6 +56,7 @@ struct Matmul {
 };
 
 struct MatmulKernels {
+  size_t row_group;  // tasks do best with a multiple of it, and may read so many entries past the last
   size_t (*entry_bytes)(size_t block);
   void (*prepare)(const Layout&, const float* x, const float* spread_scales, size_t row, Prepared);
   void (*multiply)(const Matmul&, size_t panel, size_t first_row, size_t rows);

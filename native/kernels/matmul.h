@@ -250,7 +250,8 @@ void multiply(const Matmul& m, size_t panel, size_t first_row, size_t rows) {
 }
 
 template <class Format>
-constexpr MatmulKernels matmul_kernels{Format::entry_bytes, prepare<Format>, multiply<Format>};
+constexpr MatmulKernels matmul_kernels{int8_tile_rows, Format::entry_bytes, prepare<Format>,
+                                       multiply<Format>};
 
 }  // namespace
 }  // namespace regard

@@ -1,6 +1,6 @@
 // Compiled once for each variant in CMakeLists.txt, with its flags, its vector header and its name.
 #include "attention/cached.h"
-#include "matmul.h"
+#include "matmul_unit.h"
 #include "rows.h"
 #include "training/product.h"
 #include "training/recurrence.h"
@@ -11,7 +11,7 @@ namespace regard {
 extern const AttentionKernels REGARD_ATTENTION;
 extern const Kernels REGARD_VARIANT;
 const Kernels REGARD_VARIANT = {
-    {matmul_kernels<Int8Format>, matmul_kernels<Bfloat16Format>, matmul_kernels<Float32Format>},
+    {int8_matmul, bfloat16_matmul, matmul_kernels<Float32Format>},
     needs_headroom,
     spread,
     &REGARD_ATTENTION,

@@ -71,6 +71,9 @@ REGARD_INLINE T* row(Rows<T> rows, size_t index) {
 }  // namespace regard
 
 #include REGARD_SIMD_HEADER
+#if REGARD_MATRIX_UNIT
+#include "simd/amx.h"
+#endif
 
 namespace regard {
 namespace {

@@ -25,6 +25,11 @@ SIZES = [
     (65, 3, 31, 32),
     (129, 66, 20, 16),
     (2, 7, 1025, 1040),
+    # Blocks that a matrix unit takes, 16 rows at a time.
+    (9, 17, 64, 64),
+    (16, 64, 129, 128),
+    (17, 65, 500, 256),
+    (81, 129, 193, 192),
 ]
 
 
@@ -70,7 +75,7 @@ def test_int8_sums_never_saturate_when_all_four_weights_round_up(kernels):
 def test_int8_sums_hold_the_longest_block_of_equal_weights(kernels):
     # Four equal weights lie halfway between two steps, so across these sizes they round both ways.
     weights = np.float32(np.linspace(-3, 3, 16)[:, None] * np.ones(8192))
-    x = np.float32([[1], [-1]] * np.ones(8192))
+    x = np.float32([[1], [-1]] * 5 * np.ones(8192))
     assert_is_the_rounded_product(kernels, x, Packing("int8", 16, 8192, 8192), weights)
 
 
@@ -84,11 +89,12 @@ def test_zero_rows_and_zero_weights_give_zeros(kernels, normal, precision):
 
 @each_precision
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_a_value_that_is_not_finite_shows_in_its_row_alone(kernels, normal, precision, value):
-    packing, x = Packing(precision, 9, 37, 16), normal(5, 37)
+@pytest.mark.parametrize("block", [16, 64])
+def test_a_value_that_is_not_finite_shows_in_its_row_alone(kernels, normal, precision, value, block):
+    packing, x = Packing(precision, 9, 37, block), normal(10, 37)
     x[1, 3] = x[3, 36] = value
     out = kernels.matmul(x, packing, kernels.matrix(packing, normal(9, 37)))
-    assert_array_equal(np.isfinite(out).sum(1), [9, 0, 9, 0, 9])
+    assert_array_equal(np.isfinite(out).sum(1), [9, 0, 9, 0] + [9] * 6)
 
 
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
@@ -127,11 +133,12 @@ def test_the_result_may_replace_an_operand(kernels, normal, precision, shared):
 
 
 @each_precision
-def test_a_row_depends_on_neither_its_neighbours_nor_the_threads(kernels, normal, rng, precision):
-    packing, x = Packing(precision, 70, 50, 32), normal(70, 50)
-    options = {"packing": packing, "matrix": kernels.matrix(packing, normal(70, 50)), "activation": "gelu"}
+@pytest.mark.parametrize("block", [32, 64])
+def test_a_row_depends_on_neither_its_neighbours_nor_the_threads(kernels, normal, rng, precision, block):
+    packing, x = Packing(precision, 70, 150, block), normal(70, 150)
+    options = {"packing": packing, "matrix": kernels.matrix(packing, normal(70, 150)), "activation": "gelu"}
     expected = kernels.matmul(x, **options)
-    for count, threads in zip([*range(1, 8), 70], itertools.cycle([1, 3])):
+    for count, threads in zip([*range(1, 10), 17, 70], itertools.cycle([1, 3])):
         chosen = rng.permutation(70)[:count]
         out = replace(kernels, pool=ThreadPool(threads)).matmul(x[chosen], **options)
         assert out.tobytes() == expected[chosen].tobytes()

@@ -44,7 +44,7 @@ def laid_out(x, transposed):
 @pytest.mark.parametrize(("rows", "terms", "columns"), SIZES)
 def test_products_in_every_layout(training, variant, normal, rows, terms, columns, narrow):
     a, b = normal(rows, terms), normal(terms, columns)
-    rounded = as_bfloat16 if narrow and variant.endswith("bf16") else np.asarray
+    rounded = as_bfloat16 if narrow and variant.endswith(("bf16", "amx")) else np.asarray
     expected = rounded(a).astype(np.float64) @ rounded(b)
     for layout in range(4):
         out = blank(rows, columns)

@@ -12,7 +12,7 @@ need qemu-user qemu-x86_64 --version
 emulated=$PWD/build/avx512
 build "$emulated" -DREGARD_EMULATE_AVX512=ON -DCMAKE_CXX_FLAGS_RELEASE=-O1  # SIMDe is slow to optimise
 environment "$emulated"
-expect "$emulated" "avx512-bf16 avx512-vnni avxvnni avx512-base avx2 portable" "$emulated/venv/bin/python"
+expect "$emulated" "avx512-amx avx512-bf16 avx512-vnni avxvnni avx512-base avx2 portable" "$emulated/venv/bin/python"
 "$emulated/venv/bin/python" -m pytest -q tests/kernels
 
 ordinary=$PWD/build/x86

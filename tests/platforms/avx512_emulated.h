@@ -1,5 +1,5 @@
-// The AVX-512 and VNNI intrinsics on a processor with only AVX2, for testing: SIMDe's, and those that SIMDe
-// 0.7.4 lacks, a lane at a time.
+// The AVX-512, VNNI and AMX intrinsics on a processor with only AVX2, for testing: SIMDe's, and those that
+// SIMDe 0.7.4 lacks, a lane at a time.
 #pragma once
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
@@ -42,8 +42,64 @@ inline simde__m512i round_to_bfloat16s(simde__m512 high, simde__m512 low) {
   return simde_mm512_loadu_si512(to);
 }
 
+// The matrix unit, with registers of 16 lines whatever the shapes say.
+struct EmulatedUnit {
+  char shapes[64], registers[8][16][64];
+
+  void load(int to, const void* from, size_t stride) {
+    for (size_t r = 0; r < 16; ++r)
+      std::memcpy(registers[to][r], static_cast<const char*>(from) + r * stride, 64);
+  }
+  void store(int from, void* to, size_t stride) {
+    for (size_t r = 0; r < 16; ++r) std::memcpy(static_cast<char*>(to) + r * stride, registers[from][r], 64);
+  }
+  template <class Sum, class X, class Weight, class Widen>
+  void multiply(int to, int left, int right, Widen widen) {
+    constexpr int terms = 4 / sizeof(X);
+    Sum sums[16][16];
+    X x[16][16][terms];
+    Weight weights[16][16][terms];
+    std::memcpy(sums, registers[to], sizeof sums);
+    std::memcpy(x, registers[left], sizeof x);
+    std::memcpy(weights, registers[right], sizeof weights);
+    for (int r = 0; r < 16; ++r)
+      for (int line = 0; line < 16; ++line)
+        for (int output = 0; output < 16; ++output)
+          for (int i = 0; i < terms; ++i)
+            sums[r][output] += widen(x[r][line][i]) * widen(weights[line][output][i]);
+    std::memcpy(registers[to], sums, sizeof sums);
+  }
+  void dot_int8(int to, int left, int right) {
+    multiply<int32_t, uint8_t, int8_t>(to, left, right, [](int32_t x) { return x; });
+  }
+  void dot_bfloat16(int to, int left, int right) {
+    multiply<float, uint16_t, uint16_t>(to, left, right, [](uint32_t x) {
+      float wide;
+      x <<= 16;
+      std::memcpy(&wide, &x, 4);
+      return wide;
+    });
+  }
+};
+[[maybe_unused]] thread_local EmulatedUnit unit;
+
 }  // namespace
 }  // namespace regard
+
+#undef _tile_zero
+#undef _tile_loadd
+#undef _tile_stream_loadd
+#undef _tile_stored
+#undef _tile_dpbusd
+#undef _tile_dpbf16ps
+#define _tile_loadconfig(from) std::memcpy(unit.shapes, from, 64)
+#define _tile_storeconfig(to) std::memcpy(to, unit.shapes, 64)
+#define _tile_zero(to) std::memset(unit.registers[to], 0, sizeof unit.registers[to])
+#define _tile_loadd unit.load
+#define _tile_stream_loadd unit.load
+#define _tile_stored unit.store
+#define _tile_dpbusd unit.dot_int8
+#define _tile_dpbf16ps unit.dot_bfloat16
 
 #ifndef _mm512_cvtepi32_ps
 #define _mm512_cvtepi32_ps(a) simde_mm512_castsi512_ps(convert_lanes<float, int32_t>(a))

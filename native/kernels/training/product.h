@@ -14,7 +14,8 @@ constexpr size_t panel_columns = tile_vectors * lanes;
 constexpr size_t words_a_round = 8;
 
 struct SingleTerms {
-  static constexpr size_t per_word = 1;
+  static constexpr size_t per_word = 1, tile_rows = float_tile_rows;
+  static constexpr bool in_unit = false;
 
   template <class Read>
   static REGARD_INLINE Floats words(Read read) {
@@ -27,6 +28,13 @@ struct SingleTerms {
 // A term shares its word with the one a vector further on, which serves rows and columns alike.
 struct PairedTerms {
   static constexpr size_t per_word = 2;
+#if REGARD_MATRIX_UNIT
+  static constexpr size_t tile_rows = unit_rows;
+  static constexpr bool in_unit = true;
+#else
+  static constexpr size_t tile_rows = float_tile_rows;
+  static constexpr bool in_unit = false;
+#endif
 
   template <class Read>
   static REGARD_INLINE Floats words(Read read) {
@@ -66,6 +74,15 @@ struct Lines {
   }
 };
 
+// The vectors read(0), read(1) and so on become the columns of a square.
+template <class Read>
+REGARD_INLINE void store_transposed(float* out, size_t stride, Read read) {
+  Floats square[lanes];
+  for (size_t i = 0; i < lanes; ++i) square[i] = read(i);
+  transpose(square);
+  REGARD_UNROLLED (i, lanes) store(out + i * stride, square[i]);
+}
+
 template <class Terms>
 size_t words_of(size_t terms) {
   return round_up(ceil_div(terms, Terms::per_word), 16);
@@ -85,12 +102,9 @@ void pack_columns(const MatrixProduct& p, Span columns, Span words, float* packe
     return;
   }
   for (size_t column = columns.first; column < end; column += lanes) {
-    for (size_t word = words.first; word < words.end; word += lanes) {
-      Floats square[lanes];
-      for (size_t i = 0; i < lanes; ++i) square[i] = b.along(column + i, word);
-      transpose(square);
-      REGARD_UNROLLED (i, lanes) store(place(column, word + i), square[i]);
-    }
+    for (size_t word = words.first; word < words.end; word += lanes)
+      store_transposed(place(column, word), panel_columns,
+                       [&](size_t i) REGARD_INLINE_LAMBDA { return b.along(column + i, word); });
   }
 }
 
@@ -124,6 +138,21 @@ struct ProductTile {
   float scale, addend_scale;
   Rows<const float> addend;
   Rows<float> out;
+
+  REGARD_INLINE void finish(size_t i, size_t j, size_t n, Floats sum) const {
+    const Floats y = sum * splat(scale);
+    store(row(out, i) + j, addend.data ? mul_add(load(row(addend, i) + j, n), splat(addend_scale), y) : y, n);
+  }
+  REGARD_INLINE void finish(const float* sums, size_t rows) const {
+    for (size_t i = 0; i < rows; ++i, sums += panel_columns) {
+      for_each_vector(smaller(columns, panel_columns),
+                      [&](size_t j, size_t n) REGARD_INLINE_LAMBDA { finish(i, j, n, load(sums + j)); });
+    }
+  }
+  REGARD_INLINE void fetch_out(size_t i) const {
+    for (size_t byte = 0; byte < panel_columns * sizeof(float); byte += line_bytes)
+      prefetch<1>(reinterpret_cast<uintptr_t>(row(out, i)) + byte);
+  }
 };
 
 template <class Terms, size_t Height, size_t RowStride, size_t WordStride>
@@ -134,10 +163,7 @@ REGARD_OUTLINE void multiply_product_tile(const ProductTile& t, Fetcher& fetcher
   const float *a = t.a, *b = t.b;
   for (size_t round = 0; round < t.words / words_a_round; ++round) {
     fetcher.step();
-    if (round < Height) {
-      for (size_t byte = 0; byte < panel_columns * sizeof(float); byte += line_bytes)
-        prefetch<1>(reinterpret_cast<uintptr_t>(row(t.out, round)) + byte);
-    }
+    if (round < Height) t.fetch_out(round);
     REGARD_UNROLL_BY_4
     for (size_t word = 0; word < words_a_round; ++word, a += WordStride, b += panel_columns) {
       Floats right[tile_vectors];
@@ -149,38 +175,52 @@ REGARD_OUTLINE void multiply_product_tile(const ProductTile& t, Fetcher& fetcher
     }
   }
 
-  const Floats scale = splat(t.scale), addend_scale = splat(t.addend_scale);
-  const Rows<const float> addend = t.addend;
-  const Rows<float> out = t.out;
-  const auto finish = [&](size_t i, size_t j, size_t n, Floats sum) REGARD_INLINE_LAMBDA {
-    const Floats y = sum * scale;
-    store(row(out, i) + j, addend.data ? mul_add(load(row(addend, i) + j, n), addend_scale, y) : y, n);
-  };
-  if (t.columns >= panel_columns) {
+  const ProductTile own = t;  // which no store can change
+  if (own.columns >= panel_columns) {
     REGARD_UNROLLED (i, Height)
-      REGARD_UNROLLED (v, tile_vectors) finish(i, v * lanes, lanes, sums[i][v]);
+      REGARD_UNROLLED (v, tile_vectors) own.finish(i, v * lanes, lanes, sums[i][v]);
     return;
   }
-  float spilled[Height][panel_columns];
+  float spilled[Height * panel_columns];
   REGARD_UNROLLED (i, Height)
-    REGARD_UNROLLED (v, tile_vectors) store(spilled[i] + v * lanes, sums[i][v]);
-  for (size_t i = 0; i < Height; ++i)
-    for (size_t j = 0; j < t.columns; j += lanes) finish(i, j, t.columns - j, load(spilled[i] + j));
+    REGARD_UNROLLED (v, tile_vectors) store(spilled + i * panel_columns + v * lanes, sums[i][v]);
+  own.finish(spilled, Height);
 }
+
+template <size_t RowStride>
+REGARD_OUTLINE void multiply_tile_in_unit(ProductTile t, size_t rows, Fetcher& fetcher);
+
+#if REGARD_MATRIX_UNIT
+template <size_t RowStride>
+REGARD_OUTLINE void multiply_tile_in_unit(ProductTile t, size_t rows, Fetcher& fetcher) {
+  const UnitProduct product{reinterpret_cast<const char*>(t.a), RowStride * sizeof(float),
+                            reinterpret_cast<const char*>(t.b), line_bytes,
+                            panel_columns * sizeof(float),      t.words};
+  alignas(line_bytes) float sums[unit_rows * panel_columns];
+  size_t step = 0;
+  multiply_in_unit<Precision::bfloat16>(product, sums, [&]() REGARD_INLINE_LAMBDA {
+    if (step % 2) fetcher.step();
+    if (step < rows) t.fetch_out(step);
+    ++step;
+  });
+  t.finish(sums, rows);
+}
+#endif
 
 template <class Terms, bool AdjacentTerms>
 void multiply_rows(const MatrixProduct& p, const float* packed, Span rows, Span columns) {
   // An odd number of cache lines, so that a tile's words spread over the cache's sets.
-  constexpr size_t row_stride = AdjacentTerms ? product_words + 16 : 1;
-  constexpr size_t word_stride = AdjacentTerms ? 1 : product_rows + 16;
+  constexpr bool by_rows = AdjacentTerms || Terms::in_unit;
+  constexpr size_t row_stride = by_rows ? product_words + 16 : 1;
+  constexpr size_t word_stride = by_rows ? 1 : product_rows + 16;
   alignas(line_bytes) float block[(product_rows + 16) * (product_words + 16)];
 
   const Lines<Terms> a{p.a.data, p.rows, p.terms, p.a.row_stride, p.a.column_stride};
   const size_t all_words = words_of<Terms>(p.terms), count = rows.end - rows.first;
   const size_t tiles =
-      ceil_div(count, float_tile_rows) * ceil_div(columns.end - columns.first, panel_columns);
+      ceil_div(count, Terms::tile_rows) * ceil_div(columns.end - columns.first, panel_columns);
   // Two tiles of four rows keep the multipliers busier than one of six and one of two.
-  const size_t tile_rows = ceil_div(count, ceil_div(count, float_tile_rows));
+  const size_t tile_rows = ceil_div(count, ceil_div(count, Terms::tile_rows));
   const auto fetcher_of = [&](size_t first_row, size_t word, size_t steps) {
     const size_t term = word * Terms::per_word;
     if (first_row >= p.rows || term >= p.terms) return Fetcher();
@@ -197,6 +237,12 @@ void multiply_rows(const MatrixProduct& p, const float* packed, Span rows, Span 
       for (size_t i = 0; i < count; ++i)
         for (size_t w = 0; w < words; w += lanes)
           store(block + i * row_stride + w, a.along(rows.first + i, first_word + w));
+    } else if constexpr (by_rows) {
+      for (size_t w = 0; w < words; w += lanes)
+        for (size_t i = 0; i < count; i += lanes)
+          store_transposed(block + i * row_stride + w, row_stride, [&](size_t k) REGARD_INLINE_LAMBDA {
+            return a.across(rows.first + i, first_word + w + k);
+          });
     } else {
       for (size_t w = 0; w < words; ++w)
         for (size_t i = 0; i < count; i += lanes)
@@ -220,9 +266,14 @@ void multiply_rows(const MatrixProduct& p, const float* packed, Span rows, Span 
           tile.addend = {p.addend.data ? row(p.addend, rows.first + i) + j : nullptr, p.addend.stride};
           tile.addend_scale = p.addend_scale;
         }
-        with_constant<float_tile_rows>(smaller(tile_rows, count - i), [&](auto height) REGARD_INLINE_LAMBDA {
-          multiply_product_tile<Terms, decltype(height)::value, row_stride, word_stride>(tile, fetcher);
-        });
+        const size_t height = smaller(tile_rows, count - i);
+        if constexpr (Terms::in_unit) {
+          multiply_tile_in_unit<row_stride>(tile, height, fetcher);
+        } else {
+          with_constant<float_tile_rows>(height, [&](auto constant) REGARD_INLINE_LAMBDA {
+            multiply_product_tile<Terms, decltype(constant)::value, row_stride, word_stride>(tile, fetcher);
+          });
+        }
       }
     }
   }
@@ -230,6 +281,9 @@ void multiply_rows(const MatrixProduct& p, const float* packed, Span rows, Span 
 
 template <class Terms>
 void multiply_block(const MatrixProduct& p, const float* packed, Span rows, Span columns) {
+#if REGARD_MATRIX_UNIT
+  if constexpr (Terms::in_unit) claim_unit();
+#endif
   (p.a.column_stride == 1 ? multiply_rows<Terms, true> : multiply_rows<Terms, false>)(p, packed, rows,
                                                                                       columns);
 }

@@ -110,7 +110,7 @@ def test_products_are_rounded_only_on_request(isa):
     with narrow_products():
         narrow = multiply(a, b)
     rounded = a.bfloat16().float() @ b.bfloat16().float()
-    assert_close(narrow, rounded if choose_variant().endswith("bf16") else a @ b, rtol=0, atol=1e-4)
+    assert_close(narrow, rounded if choose_variant().endswith(("bf16", "amx")) else a @ b, rtol=0, atol=1e-4)
     assert_close(multiply(a, b), a @ b, rtol=0, atol=1e-4)
 
 
