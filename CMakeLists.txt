@@ -12,7 +12,7 @@ endif()
 enable_language(CXX)
 
 option(REGARD_WERROR "Treat compiler warnings as errors" OFF)
-option(REGARD_EMULATE_AVX512 "Build the AVX-512 and VNNI kernels on SIMDe, to test them on any AVX2 processor" OFF)
+option(REGARD_EMULATE_AVX512 "Build the AVX-512, VNNI and AMX kernels on SIMDe, to test them on any AVX2 processor" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

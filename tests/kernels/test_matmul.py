@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from regard.kernels import PRECISIONS, Packing, ThreadPool
+from regard.kernels import PRECISIONS, Packing, ThreadPool, variants
 
 from . import reference
-from .runner import blank
+from .runner import Runner, blank
 
 each_precision = pytest.mark.parametrize("precision", PRECISIONS)
 
@@ -130,6 +130,14 @@ def test_the_result_may_replace_an_operand(kernels, normal, precision, shared):
     expected = kernels.matmul(packing=packing, matrix=matrix, **operands)
     kernels.run("matmul", 66, matrix=matrix, out=operands[shared], **operands)
     assert_array_equal(operands[shared], expected)
+
+
+@pytest.mark.skipif("avx512-amx" not in variants(), reason="needs a matrix unit")
+def test_int8_has_the_same_bits_in_the_matrix_unit_as_in_vectors(pool, normal):
+    packing, x = Packing("int8", 130, 400, 192, headroom=False), normal(75, 400)
+    unit, vectors = Runner("avx512-amx", pool), Runner("avx512-vnni", pool)
+    matrix = unit.matrix(packing, normal(130, 400))
+    assert unit.matmul(x, packing, matrix).tobytes() == vectors.matmul(x, packing, matrix).tobytes()
 
 
 @each_precision

@@ -31,15 +31,20 @@ def test_each_family_on_a_hundred_real_sentences(tiny, news, family, beams):
 
 @pytest.mark.parametrize("beams", [1, 4])
 @pytest.mark.parametrize(
-    "name", ["google-t5/t5-small", pytest.param("google/flan-t5-small", marks=pytest.mark.slow)]
+    ("name", "count", "least"),
+    [
+        ("google-t5/t5-small", 20, 20),
+        pytest.param("google-t5/t5-small", 100, 99, marks=pytest.mark.slow),
+        pytest.param("google/flan-t5-small", 100, 99, marks=pytest.mark.slow),
+    ],
 )
-def test_published_t5_on_a_hundred_real_sentences(news, name, beams):
+def test_published_t5_on_real_sentences(news, name, count, least, beams):
     checkpoint, model = load(name)
     task = checkpoint.translation("en", "de")
     reference = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).eval()
-    sources = [checkpoint.tokenizer.encode(task.prefix + line) for line in news[:100]]
+    sources = [checkpoint.tokenizer.encode(task.prefix + line) for line in news[:count]]
     ours = best(our_search(model, task.generation, sources, beams, 120, batch_size=32))
-    assert agreements(ours, their_search(reference, sources, beams, 120, early_stopping=True)) >= 99
+    assert agreements(ours, their_search(reference, sources, beams, 120, early_stopping=True)) >= least
 
 
 @pytest.mark.slow

@@ -114,6 +114,17 @@ def test_products_are_rounded_only_on_request(isa):
     assert_close(multiply(a, b), a @ b, rtol=0, atol=1e-4)
 
 
+def test_our_products_and_torchs_take_turns_at_the_matrix_unit():
+    a, b = torch.randn(200, 96), torch.randn(96, 130)
+    rounded = a.bfloat16().float() @ b.bfloat16().float()
+    with narrow_products():
+        first = multiply(a, b)
+    for rows in (5, 37, 200):
+        assert_close((a[:rows].bfloat16() @ b.bfloat16()).float(), rounded[:rows], rtol=0.01, atol=0.3)
+        with narrow_products():
+            assert torch.equal(multiply(a, b), first)
+
+
 def test_a_result_may_be_changed_in_place():
     x, weight = torch.randn(1, 40, 8, requires_grad=True), torch.randn(8, 8)
     (ours,) = torch.autograd.grad(linear(x, weight).relu_().sum(), x)
