@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from regard import RegardError, nn
-from regard.train.configuration import parse_assignment
+from regard.train.configuration import keys_of, parse_assignment
 from regard.train.schedule import rate_factor
-from regard.train.translation.settings import KEYS, PRESETS, choose_settings
+from regard.train.translation.settings import PARTS, PRESETS, choose_settings
 
 
 @pytest.fixture(autouse=True)
@@ -116,4 +116,5 @@ def test_fine_tuning_takes_dropout_but_no_shape():
 def test_the_manuals_name_every_setting():
     docs = Path(__file__).parents[2] / "docs"
     text = "".join((docs / page).read_text("utf-8") for page in ("training.md", "corpora.md"))
-    assert not [key for key in KEYS if f"`{key}`" not in text and f"`{key.partition('.')[2]}`" not in text]
+    keys = [key for described in PARTS.values() for key in keys_of(*described)]
+    assert not [key for key in keys if f"`{key}`" not in text and f"`{key.partition('.')[2]}`" not in text]

@@ -85,6 +85,10 @@ class GenerationSettings:
         check.set("banned", tuple(tuple(map(int, ids)) for ids in self.banned))
         check.set("ignored", tuple(self.ignored))
 
+    def notices(self, model: str, *also: str) -> list[str]:
+        """One for each ignored setting, and for those that a task names."""
+        return [f"{model}: its generation setting {name} is not applied" for name in (*self.ignored, *also)]
+
     def require_below(self, vocab_size: int) -> None:
         single = (self.start_token, self.forced_first or 0, self.forced_last or 0)
         if (largest := max(*single, *self.end_tokens, *map(max, self.banned))) >= vocab_size:

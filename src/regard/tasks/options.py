@@ -1,5 +1,6 @@
 """The settings that a caller gives, checked in one place."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from types import UnionType
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from regard.errors import RegardError
+from regard.files import StrPath
 
 if TYPE_CHECKING:
     from regard.text.glossary import Glossary
@@ -35,6 +37,16 @@ def require_list(name: str, texts: object) -> None:
     """A string would pass for a list of its letters."""
     if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
         raise RegardError(f"{name} must be a list of strings, not {type(texts).__name__}")
+
+
+def listed_files(name: str, files: object) -> list[StrPath]:
+    """From one path, or a list of them."""
+    listed = [files] if isinstance(files, str | os.PathLike) else files
+    if not isinstance(listed, list | tuple) or not all(isinstance(f, str | os.PathLike) for f in listed):
+        raise RegardError(f"{name} must be a file's path or a list of paths, not {type(files).__name__}")
+    if not listed or not all(map(os.fspath, listed)):
+        raise RegardError(f"{name} names no file; give one or more")
+    return list(listed)
 
 
 def require_progress(progress: object) -> None:

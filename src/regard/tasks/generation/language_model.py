@@ -66,10 +66,7 @@ class LanguageModel:
         self.tokenizer = checkpoint.tokenizer
         self.token_bytes = cache(self.tokenizer.token_bytes)
         forced = [name for name in ("forced_first", "forced_last") if getattr(settings, name) is not None]
-        self.notices = [
-            f"{self.name}: its generation setting {name} is not applied"
-            for name in (*settings.ignored, *forced)
-        ]
+        self.notices = settings.notices(self.name, *forced)
         self._loaded: dict[int | None, Callable[[], LanguageDecoder]] = {}
 
     def decoders(self, memory: int | None = None) -> Callable[[], LanguageDecoder]:

@@ -108,8 +108,7 @@ class Catalogue:
             # With a prefix, it needs no pair yet.
             self._translators.append(Pipeline(name, None, None, "", self._shared, None))
             for task in checkpoint.tasks:
-                ignored = (task.generation or checkpoint.required_generation()).ignored
-                self.notices += [f"{name}: its generation setting {each} is not applied" for each in ignored]
+                self.notices += (task.generation or checkpoint.required_generation()).notices(name)
         if is_declared or not pairs or (pairs == ((ANY, ANY),) and _allows(checkpoint.summarization)):
             abilities.add("summarize")
             summarizer = self._summarizers[name] = Summarizing(name, None, self._shared, None)

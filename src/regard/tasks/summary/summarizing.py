@@ -71,10 +71,7 @@ class Summarizing:
                 "shorten the prefix, or name another model"
             )
         self._room, self.decoders = room, running.load(checkpoint)
-        self.notices = [
-            f"{checkpoint.name}: its generation setting {name} is not applied"
-            for name in self.task.generation.ignored
-        ]
+        self.notices = self.task.generation.notices(checkpoint.name)
 
     def run(
         self,

@@ -43,10 +43,7 @@ class Pipeline:
         self.checkpoint = checkpoint
         _ = checkpoint.tokenizer  # a damaged one is refused now
         self._running, self.decoders = running, running.load(checkpoint)
-        self.notices = [
-            f"{checkpoint.name}: its generation setting {name} is not applied"
-            for name in self.task.generation.ignored
-        ]
+        self.notices = self.task.generation.notices(checkpoint.name)
 
     def for_task(self, task: TranslationTask) -> "Pipeline":
         """Another pair of the same model, with the same weights and tokenizer."""

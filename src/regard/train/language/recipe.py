@@ -1,6 +1,5 @@
 """From plain text to a stored language model."""
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from regard.files import StrPath
 from regard.nn.models.architectures import ARCHITECTURES, AnyModel
 from regard.nn.models.loading import load
 from regard.spec import GenerationSettings, open_checkpoint
+from regard.tasks.options import listed_files
 from regard.train.configuration import with_options
 from regard.train.initial import ready_to_tune, refuse_preset, require_apart
 from regard.train.language.models import CONFIGS, LanguageModule, arch_of
@@ -53,7 +53,8 @@ def train_language(
     `text` and `valid` are each a file or a list of files. `settings` maps names such as "model.dropout" to
     values. `started` is the `time.monotonic()` from which `minutes` count, if that is before this call.
     """
-    paths, valid_paths = _paths("text", text), [] if valid is None else _paths("valid", valid)
+    paths = [*map(Path, listed_files("text", text))]
+    valid_paths = [] if valid is None else [*map(Path, listed_files("valid", valid))]
     given = with_options(settings, minutes=minutes, steps=steps, seed=seed)
     if tokens is not None:
         given["data.tokens"] = tokens
@@ -86,15 +87,6 @@ def train_language(
         assert isinstance(model, LanguageModule)
         objective = LanguageObjective(model, prepared, chosen.reading, train.seed)
         return Loop(run, objective, train).train(baseline=init is not None)
-
-
-def _paths(name: str, files: object) -> list[Path]:
-    listed = [files] if isinstance(files, str | os.PathLike) else files
-    if not isinstance(listed, list | tuple) or not all(isinstance(f, str | os.PathLike) for f in listed):
-        raise RegardError(f"{name} must be a file's path or a list of paths, not {type(files).__name__}")
-    if not listed or not all(map(os.fspath, listed)):
-        raise RegardError(f"{name} names no file; give one or more")
-    return [*map(Path, listed)]
 
 
 def _settings_for(

@@ -68,7 +68,6 @@ PARTS: dict[str, tuple[str, type]] = {
     "teaching": ("train", Teaching),
     "generation": ("generation", Generation),
 }
-KEYS = [key for section, kind in PARTS.values() for key in keys_of(section, kind)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from regard.tasks.embedding.static.models import WordRows
 from regard.tasks.embedding.static.splitting import Splitter, lacks_spaces
 from regard.tasks.embedding.static.stored import FILES, holds_words, write_folder
 from regard.tasks.embedding.static.vocabulary import Vocabulary
-from regard.tasks.options import require_progress, require_type, require_whole
+from regard.tasks.options import listed_files, require_progress, require_type, require_whole
 from regard.train.configuration import with_options
 from regard.train.words import word2vec
 from regard.train.words.corpus import documents, kept_words
@@ -44,7 +44,7 @@ def train_words(
     `text` is a file or a list of files. `settings` maps names such as "model.width" to values. `export` is a
     word2vec file to write as well: binary if its name ends in .bin, and else text.
     """
-    paths, folder = _paths(text), folder_at(out)
+    paths, folder = _existing_files(text), folder_at(out)
     chosen = settings_for(method, config, with_options(settings, seed=seed))
     require_type("overwrite", overwrite, bool, "True or False")
     require_progress(progress)
@@ -121,10 +121,8 @@ class _Job:
             self._progress({"event": kind, "message": message})
 
 
-def _paths(text: object) -> list[StrPath]:
-    paths: list[Any] = list(text) if isinstance(text, list | tuple) else [text]
-    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise RegardError("text must be the path of a file, or a list of them")
+def _existing_files(text: object) -> list[StrPath]:
+    paths = listed_files("text", text)
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 (pathlib raises for an overlong name)
             with open_input(path):  # which says why, before the other files are read
