@@ -6,6 +6,7 @@
 #include <simde/x86/avx512.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 
 namespace regard {
@@ -42,7 +43,7 @@ inline simde__m512i round_to_bfloat16s(simde__m512 high, simde__m512 low) {
   return simde_mm512_loadu_si512(to);
 }
 
-// The matrix unit, with registers of 16 lines whatever the shapes say.
+// The matrix unit, for registers of 16 whole lines.
 struct EmulatedUnit {
   char shapes[64], registers[8][16][64];
 
@@ -55,6 +56,7 @@ struct EmulatedUnit {
   }
   template <class Sum, class X, class Weight, class Widen>
   void multiply(int to, int left, int right, Widen widen) {
+    if (shapes[0] != 1 || shapes[16 + 2 * to] != 64 || shapes[48 + to] != 16) std::abort();
     constexpr int terms = 4 / sizeof(X);
     Sum sums[16][16];
     X x[16][16][terms];
@@ -127,3 +129,7 @@ struct EmulatedUnit {
 // SIMDe 0.7.4 gives this name the wrong number of arguments.
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
+
+// And it has this one only under its own name.
+#undef _mm512_shuffle_f32x4
+#define _mm512_shuffle_f32x4 simde_mm512_shuffle_f32x4

@@ -31,14 +31,15 @@ struct UnitProduct {
   size_t lines;  // a multiple of `unit_lines`
 };
 
-// The intrinsics take a register's number only as a literal.
-#define REGARD_ADD_STRIP(sum, spare)                                   \
-  _tile_loadd(spare, weights + sum * p.strip_bytes, p.bytes_per_line); \
-  if constexpr (Of == Precision::int8) {                               \
-    _tile_dpbusd(sum, 4, spare);                                       \
-  } else {                                                             \
-    _tile_dpbf16ps(sum, 4, spare);                                     \
-  }                                                                    \
+// The intrinsics are macros. They take a register's number only as a literal, and early GCC 11's need
+// brackets around an address.
+#define REGARD_ADD_STRIP(sum, spare)                                     \
+  _tile_loadd(spare, (weights + sum * p.strip_bytes), p.bytes_per_line); \
+  if constexpr (Of == Precision::int8) {                                 \
+    _tile_dpbusd(sum, 4, spare);                                         \
+  } else {                                                               \
+    _tile_dpbf16ps(sum, 4, spare);                                       \
+  }                                                                      \
   meanwhile()
 
 // sums [16][64], in int32 or float32. It calls `meanwhile` after each instruction that multiplies.
@@ -51,7 +52,7 @@ REGARD_INLINE void multiply_in_unit(const UnitProduct& p, float* sums, Meanwhile
   _tile_zero(3);
   for (size_t line = 0; line < p.lines; line += unit_lines) {
     const char* weights = p.weights + line * p.bytes_per_line;
-    _tile_stream_loadd(4, p.x + 4 * line, p.row_bytes);  // leaves the nearest cache to the weights
+    _tile_stream_loadd(4, (p.x + 4 * line), p.row_bytes);  // leaves the nearest cache to the weights
     REGARD_ADD_STRIP(0, 5);
     REGARD_ADD_STRIP(1, 6);
     REGARD_ADD_STRIP(2, 7);
@@ -59,9 +60,9 @@ REGARD_INLINE void multiply_in_unit(const UnitProduct& p, float* sums, Meanwhile
   }
   constexpr size_t row_bytes = panel_outputs * sizeof(float);
   _tile_stored(0, sums, row_bytes);
-  _tile_stored(1, sums + strip_outputs, row_bytes);
-  _tile_stored(2, sums + 2 * strip_outputs, row_bytes);
-  _tile_stored(3, sums + 3 * strip_outputs, row_bytes);
+  _tile_stored(1, (sums + strip_outputs), row_bytes);
+  _tile_stored(2, (sums + 2 * strip_outputs), row_bytes);
+  _tile_stored(3, (sums + 3 * strip_outputs), row_bytes);
 }
 
 #undef REGARD_ADD_STRIP
