@@ -98,7 +98,8 @@ def test_published_encoders(name):
     their_tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder)
     assert sequences == [their_tokenizer(text).input_ids for text in texts]
 
-    expected = their_states(transformers.AutoModel.from_pretrained(checkpoint.folder), sequences)
+    # In float32 their own rounding reaches 1e-4 on some processors.
+    expected = their_states(transformers.AutoModel.from_pretrained(checkpoint.folder).double(), sequences)
     exact, last = encoder_of(checkpoint), len(expected) - 1
     error = max(np.abs(exact.encode(sequences, layer) - expected[layer]).max() for layer in range(last + 1))
     rounded = encoder_of(checkpoint, "int8").encode(sequences, last)

@@ -243,7 +243,8 @@ def test_queries_with_keys_of_their_own(training, normal, width):
         powers = own * np.exp(q @ keys.T / width**0.5)
         return powers @ values / (powers.sum(1) + (lengths == 0))[:, None]
 
-    assert_allclose(out, attend(*inputs), atol=1e-5)
+    # From copies: OpenBLAS reads past the end of an array on some processors.
+    assert_allclose(out, attend(*map(np.float64, inputs)), atol=1e-5)
     for i, (x, gradient) in enumerate(zip(inputs, gradients, strict=True)):
 
         def loss(x, i=i):
