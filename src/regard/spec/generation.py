@@ -85,14 +85,15 @@ class GenerationSettings:
         check.set("banned", tuple(tuple(map(int, ids)) for ids in self.banned))
         check.set("ignored", tuple(self.ignored))
 
-    def notices(self, model: str, *also: str) -> list[str]:
-        """One for each ignored setting, and for those that a task names."""
-        return [f"{model}: its generation setting {name} is not applied" for name in (*self.ignored, *also)]
-
     def require_below(self, vocab_size: int) -> None:
         single = (self.start_token, self.forced_first or 0, self.forced_last or 0)
         if (largest := max(*single, *self.end_tokens, *map(max, self.banned))) >= vocab_size:
             raise RegardError(f"it names the token {largest}, but the model has only {vocab_size}")
+
+
+def unapplied(model: str, settings: GenerationSettings, *also: str) -> list[str]:
+    """A notice for each ignored setting, and for those that a task names."""
+    return [f"{model}: its generation setting {name} is not applied" for name in (*settings.ignored, *also)]
 
 
 def _are_tokens(ids: object) -> bool:

@@ -22,6 +22,7 @@ from regard.spec import (
 )
 from regard.spec.chat import ChatTemplate, Message
 from regard.spec.fields import is_whole
+from regard.spec.generation import unapplied
 from regard.spec.reading import brief
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import DEFAULT_MAX_TOKENS, FILTERS, check_generation, require_type
@@ -66,7 +67,7 @@ class LanguageModel:
         self.tokenizer = checkpoint.tokenizer
         self.token_bytes = cache(self.tokenizer.token_bytes)
         forced = [name for name in ("forced_first", "forced_last") if getattr(settings, name) is not None]
-        self.notices = settings.notices(self.name, *forced)
+        self.notices = unapplied(self.name, settings, *forced)
         self._loaded: dict[int | None, Callable[[], LanguageDecoder]] = {}
 
     def decoders(self, memory: int | None = None) -> Callable[[], LanguageDecoder]:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from regard.errors import RegardError
 from regard.spec import Checkpoint, DownloadProgress, normalize_language, open_checkpoint
+from regard.spec.generation import unapplied
 from regard.spec.reading import brief
 from regard.spec.summarization import SUMMARIZATION
 from regard.spec.translation import ANY, Direction, describe
@@ -108,7 +109,7 @@ class Catalogue:
             # With a prefix, it needs no pair yet.
             self._translators.append(Pipeline(name, None, None, "", self._shared, None))
             for task in checkpoint.tasks:
-                self.notices += (task.generation or checkpoint.required_generation()).notices(name)
+                self.notices += unapplied(name, task.generation or checkpoint.required_generation())
         if is_declared or not pairs or (pairs == ((ANY, ANY),) and _allows(checkpoint.summarization)):
             abilities.add("summarize")
             summarizer = self._summarizers[name] = Summarizing(name, None, self._shared, None)

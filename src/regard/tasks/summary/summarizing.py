@@ -10,6 +10,7 @@ from regard.errors import RegardError
 from regard.files import StrPath
 from regard.search import BeamSearch, Hypothesis, Request
 from regard.spec import DownloadProgress, open_checkpoint
+from regard.spec.generation import unapplied
 from regard.spec.summarization import DEFAULT_SUMMARY_MODEL
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import MAX_BEAMS, placed, require_type, require_whole, spaced_prefix
@@ -71,7 +72,7 @@ class Summarizing:
                 "shorten the prefix, or name another model"
             )
         self._room, self.decoders = room, running.load(checkpoint)
-        self.notices = self.task.generation.notices(checkpoint.name)
+        self.notices = unapplied(checkpoint.name, self.task.generation)
 
     def run(
         self,

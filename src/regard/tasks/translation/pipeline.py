@@ -11,6 +11,7 @@ from regard.files import StrPath
 from regard.kernels import choose_variant
 from regard.search import BeamSearch, GuidedSearch, Hypothesis, Request
 from regard.spec import DownloadProgress, GenerationSettings, TranslationTask
+from regard.spec.generation import unapplied
 from regard.tasks.loading import RunOptions
 from regard.tasks.options import SearchOptions
 from regard.tasks.results import Translated
@@ -43,7 +44,7 @@ class Pipeline:
         self.checkpoint = checkpoint
         _ = checkpoint.tokenizer  # a damaged one is refused now
         self._running, self.decoders = running, running.load(checkpoint)
-        self.notices = self.task.generation.notices(checkpoint.name)
+        self.notices = unapplied(checkpoint.name, self.task.generation)
 
     def for_task(self, task: TranslationTask) -> "Pipeline":
         """Another pair of the same model, with the same weights and tokenizer."""
